@@ -7,7 +7,7 @@ IN_CLUSTER := . .dev/env &&
 E2E_WORKERS ?= 6
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox demo test lint unit e2e generate dist fanout bench
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e generate dist fanout bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -33,6 +33,9 @@ frameworks: up ## Build a worker image with the model SDKs and two agent framewo
 busybox: up ## Build an image with no Python and no C library, for the tests
 	@$(CLUSTER)/busybox
 
+postgres: up ## Run PostgreSQL in the cluster, for the tests
+	@$(CLUSTER)/postgres
+
 ifeq ($(origin MODEL),command line)
 demo: $(if $(filter local,$(MODEL)),local-model,up)
 	@$(IN_CLUSTER) examples/first-agent/demo
@@ -54,7 +57,7 @@ lint: tools ## Check style, types, layers, generated files and the chart
 unit: test-tools ## Run the tests that need no cluster
 	pytest tests -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
-e2e: test-tools local-model frameworks busybox ## Run the tests against the installed chart
+e2e: test-tools local-model frameworks busybox postgres ## Run the tests against the installed chart
 	$(IN_CLUSTER) pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
 	$(IN_CLUSTER) pytest e2e -m disruptive
 

@@ -2,6 +2,7 @@
 
 from e2e.harness.admission import inject_sidecar, refuse
 from e2e.harness.api import Api, ApiError, Object
+from e2e.harness.database import Database, on_postgres
 from e2e.harness.models import Endpoint, Provider, store_key
 from e2e.harness.namespace import ECHO, HOLD, Namespace
 from e2e.harness.programs import ROOT, kubectl
@@ -17,6 +18,7 @@ __all__ = [
     "Api",
     "ApiError",
     "Contract",
+    "Database",
     "Endpoint",
     "McpServer",
     "Message",
@@ -29,6 +31,7 @@ __all__ = [
     "eventually",
     "inject_sidecar",
     "kubectl",
+    "on_postgres",
     "refuse",
     "store_key",
 ]

@@ -38,12 +38,13 @@ class Release:
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
+        replicas = self._api.call("GET", _DEPLOYMENT)["spec"]["replicas"]
         self._scale(0)
         try:
             eventually(lambda: not self._pods(), "the operator to stop")
             yield
         finally:
-            self._scale(1)
+            self._scale(replicas)
             self._await_ready()
 
     @contextmanager

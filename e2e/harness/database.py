@@ -1,0 +1,67 @@
+"""The PostgreSQL that `make postgres` runs in the cluster, and the release switched to it."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from e2e.harness.api import Api, Object, collection
+from e2e.harness.programs import kubectl
+from e2e.harness.release import NAMESPACE, Release
+from e2e.harness.waiting import eventually
+
+HOME = "procfab-postgres"
+
+
+class Database:
+    """An empty database, owned by a role with no other rights. A Secret of the release's namespace has its URL."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.name = self.secret = f"db{secrets.token_hex(4)}"
+        self.password = secrets.token_hex(16)
+        self.url = f"postgresql://{self.name}:{self.password}@postgres.{HOME}.svc/{self.name}"
+
+    def __enter__(self) -> "Database":
+        assert self._api.find(f"{collection('Deployment', HOME)}/postgres"), "there is no server; run `make postgres`"
+        self.await_ready()
+        role = f"CREATE ROLE {self.name} LOGIN PASSWORD '{self.password}'"
+        _psql("postgres", f"{role}; CREATE DATABASE {self.name} OWNER {self.name}")
+        self._api.create("Secret", self.secret, NAMESPACE, stringData={"url": self.url})
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._api.call("DELETE", f"{collection('Secret', NAMESPACE)}/{self.secret}")
+        self.await_ready()
+        _psql("postgres", f"DROP DATABASE {self.name} WITH (FORCE); DROP ROLE {self.name}")
+
+    @property
+    def values(self) -> Object:
+        """The chart's values that make it the store."""
+        return {"store": {"postgres": {"secret": self.secret, "key": "url"}}}
+
+    def sql(self, statements: str) -> str:
+        """A line for each row, with `|` between columns."""
+        return _psql(self.name, statements)
+
+    def kill(self) -> None:
+        """The server dies within a second, with no checkpoint. Another recovers from its volume."""
+        kubectl("-n", HOME, "delete", "pod", "--selector=app=postgres")
+
+    def await_ready(self) -> None:
+        def is_ready(pod: Object) -> bool:
+            containers = pod["status"].get("containerStatuses", ())
+            return "deletionTimestamp" not in pod["metadata"] and any(each["ready"] for each in containers)
+
+        eventually(lambda: any(map(is_ready, self._api.call("GET", collection("Pod", HOME))["items"])), "PostgreSQL")
+
+
+@contextmanager
+def on_postgres(api: Api, replicas: int = 2, **values: object) -> Iterator[Database]:
+    """Switches the release to a fresh database, and afterwards back to its SQLite store, which is left as it was."""
+    with Database(api) as database, Release(api).configured(replicas=replicas, **database.values, **values):
+        yield database
+
+
+def _psql(database: str, statements: str) -> str:
+    psql = ["psql", "--no-align", "--tuples-only", "--quiet", "--set=ON_ERROR_STOP=1", database]
+    return kubectl("-n", HOME, "exec", "--stdin", "deployment/postgres", "--", *psql, stdin=statements).strip()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from e2e.harness import HOLD, Namespace, Release, eventually
+from e2e.harness.callers import Application
 
 pytestmark = pytest.mark.disruptive
 
@@ -31,7 +32,7 @@ def served(api):
             "namespaces": [plain.name, trusted.name],
             "ceiling": {"namespaces": {"incident-response": None, "e2e-trusted": None, trusted.name: ceiling}},
             "network": {"enabled": False},
-            "retention": {"children": "1s"},
+            "retention": {"children": "1s", "history": "1s"},
             "limits": {"mailbox": 2},
         }
         with Release(api).configured(**values):
@@ -106,6 +107,18 @@ def test_finished_children_are_deleted_after_the_retention_and_their_parent_stay
 
     assert len(history.names(parent=parent.name)) == 1
     assert parent.status["children"]["succeeded"] == 1
+
+
+def test_a_residents_old_requests_are_forgotten_and_its_last_answer_stays(served, release):
+    resident = served.plain.contract("forgetful").resident()
+    with release.forwarded("api") as address:
+        app = Application(served.plain, address, "runner")
+        old, last = [app.post(f"processes/{resident.name}/messages?wait=80", n).headers["Location"] for n in (1, 2)]
+
+        eventually(lambda: app.get(old).status == 404, "the first request to be forgotten")
+
+        assert "is kept for 1s" in app.get(old).json["message"]
+        assert app.get(last).json["result"] == resident.status["result"] == 2
 
 
 def test_a_message_to_a_full_mailbox_is_refused(served):

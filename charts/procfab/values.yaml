@@ -97,6 +97,8 @@ limits:
 retention:
   # How long finished children stay after the request of their root ends.
   children: 1h
+  # How long a message, tick, alarm or ask stays in the store after it ends: its result, journal and Idempotency-Key.
+  history: 7d
 
 # NetworkPolicies that close worker pods to all but DNS, the kernel, the API server and their contract's `egress`.
 # Only a network plugin that enforces policies gives them any effect.

@@ -1,6 +1,7 @@
 """Wide fan-outs. Each is checked for its sum, and for a parent that holds no pod while it waits."""
 
 import argparse
+import secrets
 import time
 
 from e2e.harness import Api, Namespace, Object
@@ -25,9 +26,9 @@ def growth(bench: Bench) -> list[Figure]:
     wide = 1000 if bench.is_full else 100
     narrow = wide // 10
     _declare(bench.ns)
-    times = {}
-    for width in (narrow, wide):
-        times[width] = [_fan_out(bench.ns, width)]
+    times: dict[int, list[float]] = {narrow: [], wide: []}
+    for width in (narrow, wide, narrow):  # on both sides, in case the machine's speed drifts
+        times[width].append(_fan_out(bench.ns, width))
         bench.await_quiet()
     return [figure(f"A {wide:,}-way fan-out", "s", times[wide], f"a {narrow}-way", times[narrow], Target(12))]
 
@@ -48,7 +49,7 @@ def _declare(ns: Namespace) -> None:
 
 def _fan_out(ns: Namespace, width: int) -> float:
     began = told = time.monotonic()
-    parent = ns.process(f"parent-{width}", "parent", width)
+    parent = ns.process(f"parent-{secrets.token_hex(3)}", "parent", width)
     without_pod = []
     while (status := parent.status).get("phase") not in FINAL:
         now, has_pod = time.monotonic(), bool(parent.pods())

@@ -1,4 +1,4 @@
-from procfab.kernel import logs, upkeep
+from procfab.kernel import logs, retention
 from procfab.model.records import Log, Pod
 from tests.support.world import hang
 
@@ -58,7 +58,7 @@ async def test_only_the_latest_logs_are_kept_and_they_go_with_their_process(worl
 
     kept = [int(line["text"]) for line in (await call("GET", "processes/chat/logs"))[1]["items"]]
     await world.delete("chat")
-    await world.kernel.run(upkeep.purge)
+    await retention.purge(world.kernel)
 
     assert kept == list(range(2, logs.KEPT_PODS + 2))
     assert await world.find(Log) == []

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from pydantic import ValidationError
 
-from procfab.kernel import upkeep
+from procfab.kernel import retention
 from procfab.kernel.core import Kernel
 from procfab.kernel.meter import Meter, Refusal, close_orphans
 from procfab.kernel.signals import Signals
@@ -226,7 +226,7 @@ async def test_a_call_is_charged_though_its_process_is_deleted_meanwhile(world, 
     (child,) = await start_tree(world, 1)
     async with meter.reserve(await caller_of(world, child), quote()) as reservation:
         await world.delete(child)
-        await world.kernel.run(upkeep.purge)
+        await retention.purge(world.kernel)
         reservation.tokens = Tokens(input=70)
     assert (await spent(world, "boss"))[0] == 70
     await assert_nothing_is_held(world)
@@ -269,7 +269,7 @@ async def test_a_daily_budget_rolls_over_a_day_and_outlives_deletion(world, spen
     await world.start("second", "agent")
     await spend("second")
     await world.delete("second")
-    await world.kernel.run(upkeep.purge)
+    await retention.purge(world.kernel)
 
     await world.wait("11h59m")
     await world.start("early", "agent")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import upkeep
+from procfab.kernel import retention, upkeep
 from procfab.model.records import Entry, Payload, Process, Request
 from procfab_worker import ChildFailed, Denied, Invalid
 from tests.support.handlers import broken, echo, nap, outcome, stuck
@@ -179,6 +179,6 @@ async def test_children_expire_after_the_roots_request_and_deletion_leaves_nothi
     assert len(expired) == 2
     for name in ["parent", *(child.name for child in expired)]:
         await family.delete(name)
-    await family.kernel.run(upkeep.purge)
+    await retention.purge(family.kernel)
     assert [await family.find(kind) for kind in (Process, Request, Entry)] == [[], [], []]
     assert {payload.owner for payload in await family.find(Payload)} == {"versions"}

@@ -20,7 +20,18 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from procfab.kernel import attempts, callers, contracts, decisions, messages, pods, processes, tool_calls, turns, upkeep
+from procfab.kernel import (
+    attempts,
+    callers,
+    contracts,
+    decisions,
+    messages,
+    pods,
+    processes,
+    retention,
+    tool_calls,
+    turns,
+)
 from procfab.kernel.core import Kernel
 from procfab.kernel.gather import gather
 from procfab.model import protocol
@@ -105,7 +116,9 @@ class Fabric(RuleBasedStateMachine):
 
     def open_store(self):
         self.store = FragileStore(Path(self.folder.name, "store.db"), durable=False)
-        limits = operator_settings(limits={"mailbox": 4, "podLosses": 2}, worker={"heartbeatTimeout": "30d"})
+        limits = operator_settings(
+            limits={"mailbox": 4, "podLosses": 2}, worker={"heartbeatTimeout": "30d"}, retention={"history": "1m"}
+        )
         self.kernel = Kernel(self.store, limits, lambda: self.now, lambda: f"{next(self.ids):012d}")
 
     def teardown(self):
@@ -195,7 +208,10 @@ class Fabric(RuleBasedStateMachine):
     def pass_time(self, seconds):
         self.now += seconds
         self.run(lambda work: [work.touch(process) for process in work.tx.find(Process, wake_at=at_most(self.now))])
-        self.run(upkeep.purge)
+        self.run(retention.forget_deleted)
+        self.run(retention.forget_unused)
+        for role in (Role.MESSAGE, Role.ALARM, Role.ASK):
+            self.run(retention.forget_old_requests, role, 0)
 
     # The reconciler, and the workers.
 

@@ -124,3 +124,12 @@ async def test_a_recovery_can_stand_in_for_a_worker_that_never_started(world):
     await world.kernel.run(attempts.pod_ended, pod.id, Crashed(Cause("StartFailed", "no image")))
     await world.settle()
     assert (await world.status("main")).result == "by hand"
+
+
+async def test_a_deadline_that_passes_for_want_of_a_reviewer_says_so(world):
+    await world.contract("main", echo, success=REVIEWED, constraints={"deadline": "1m"})
+    await world.start("main", input=1)
+    await world.wait("1m")
+    status = await world.status("main")
+    assert outcome(status) == ("Terminated", "DeadlineExceeded")
+    assert "its reviewer had not ended" in status.message

@@ -1,6 +1,6 @@
 import pytest
 
-from procfab.kernel import contracts, purses, upkeep
+from procfab.kernel import contracts, purses, retention
 from procfab.kernel.core import Kernel
 from procfab.model.records import Request
 from procfab_worker import ChildFailed, Deadlock
@@ -61,6 +61,36 @@ async def test_a_cycle_through_a_child_is_found(office, pause):
     message = await office.send("a", None)
     await office.wait("5m")
     assert (await office.message(message)).result == "Deadlock"
+
+
+@pytest.mark.parametrize(
+    ("ahead", "reasons"),
+    [
+        (["relay", "relay"], ["Completed", "Deadlock"]),
+        (["relay", "nap"], ["Completed", "Completed"]),
+    ],
+    ids=["every place is held by an asker", "one place will come free"],
+)
+async def test_a_cycle_through_the_queue_for_max_parallel_is_found(office, ahead, reasons):
+    async def delegate(ctx, input):
+        if not input:
+            return []
+        for contract in input:
+            await ctx.spawn(contract, ["a"] if contract == "relay" else "1m")
+        await (await ctx.spawn("nap", "1m")).result()
+        ctx.set_alarm("1m", None)
+        return None
+
+    def on_alarm(ctx, alarm):
+        return "done"
+
+    await office.contract("nap", nap)
+    await office.contract("delegate", delegate, on_alarm, delegates=["relay", "nap"], constraints={"maxParallel": 2})
+    await office.start("a", "delegate", type="Specialist")
+    message = await office.send("a", ahead)
+    await office.wait("5m")
+    assert (await office.message(message)).result == "done"
+    assert sorted(child.cause.reason for child in (await office.children("a"))[:2]) == reasons
 
 
 async def test_an_ask_is_withdrawn_when_its_asker_ends(world):
@@ -158,7 +188,7 @@ async def test_the_hook_of_an_ask_can_spend_after_the_askers_contract_has_gone(o
     await office.contract("user", lambda ctx, input: ctx.ask("a"), capabilities=MAY_ASK)
     await office.start("user")
     await office.kernel.run(contracts.observe, NAMESPACE, "user", None)
-    await office.kernel.run(upkeep.purge)
+    await retention.purge(office.kernel)
     (request,) = await office.find(Request, finished_at=None)
     restarted = Kernel(office.store, office.kernel.settings, office.kernel.clock)
     found = await restarted.run(lambda work: purses.for_models(work, work.request(request.id)))

@@ -15,7 +15,7 @@ SETTINGS = {
     },
     "defaults": {"deadline": "1h", "tokens": 10**7, "children": 2000, "turns": 10000, "maxDepth": 5, "maxPods": 20},
     "limits": {"mailbox": 1000, "podLosses": 10},
-    "retention": {"children": "1h"},
+    "retention": {"children": "1h", "history": "7d"},
     "network": {
         "enabled": True,
         "kernel": [{"to": [{"podSelector": {"matchLabels": {"app": "kernel"}}}], "ports": [{"port": 8081}]}],

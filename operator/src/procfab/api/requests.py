@@ -113,7 +113,8 @@ async def _named(call: Call[Any]) -> RequestReport:
     if is_possible and (report := await call.kernel.run(visits.request_named, call.namespace, call.name, id)):
         return report
     await call.process()
-    raise not_found(f'process "{call.name}" has no request "{id}"')
+    kept = call.kernel.settings.retention.history
+    raise not_found(f'process "{call.name}" has no request "{id}"; one that has ended is kept for {kept}')
 
 
 async def _events(call: Call[Streaming], report: RequestReport, position: int) -> AsyncIterator[str]:

@@ -1,18 +1,19 @@
 """Fails an `ask` that can never have its turn."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
-from procfab.kernel import endings
+from procfab.kernel import children, endings
 from procfab.kernel.work import Work
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Event, Request, Role, Stage, Wait
-from procfab.rules.deadlock import waits_for_itself
+from procfab.model.records import Event, Process, Request, Role, Stage, Wait
+from procfab.rules.deadlock import held_up_by
 
 
 def break_cycles(work: Work) -> None:
     """Every cycle passes through an ask that is queued behind a specialist's turn. The newest is the one to fail."""
     for ask in work.tx.find(Request, role=Role.ASK, finished_at=None, order="created_at DESC, position DESC"):
-        if ask.finished_at is None and _is_queued(work, ask) and waits_for_itself(ask.id, lambda r: _waiters(work, r)):
+        if ask.finished_at is None and _is_queued(work, ask) and _waits_for_itself(work, ask):
             name = work.process(ask.process).name
             message = f'specialist "{name}" is itself waiting for "{ask.sender}"; break the cycle of asks'
             endings.end_request(work, ask, Cause(Reason.DEADLOCK, message))
@@ -21,6 +22,31 @@ def break_cycles(work: Work) -> None:
 def _is_queued(work: Work, request: Request) -> bool:
     turn = work.tx.get(Event, work.process(request.process).turn)
     return turn is not None and turn.request != request.id
+
+
+def _waits_for_itself(work: Work, ask: Request) -> bool:
+    @cache
+    def stuck() -> set[str]:
+        """What waits for the same specialist's turn as the ask."""
+        asks = work.tx.find(Request, process=ask.process, role=Role.ASK, finished_at=None)
+        return held_up_by([each.id for each in asks if _is_queued(work, each)], partial(_waiters, work))
+
+    def waiters(id: str) -> Iterator[str]:
+        yield from _waiters(work, id)
+        # Children behind maxParallel wait for any one of their siblings, so only if all of those are stuck.
+        if (queued := _siblings(work, id, queued=True)) and stuck().issuperset(_siblings(work, id, queued=False)):
+            yield from queued
+
+    return ask.id in held_up_by([ask.id], waiters)
+
+
+def _siblings(work: Work, id: str, *, queued: bool) -> list[str]:
+    """If the request is a started child's, the requests of that parent's living children."""
+    child = work.process(work.request(id).process)
+    if child.role is not Role.CHILD or child.queued:
+        return []
+    found = work.tx.find(Process, parent=child.parent, finished_at=None, queued=queued, role=Role.CHILD)
+    return [children.first_request(each) for each in found]
 
 
 def _waiters(work: Work, id: str) -> Iterator[str]:

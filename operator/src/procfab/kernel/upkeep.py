@@ -1,15 +1,11 @@
-"""Periodic work on the store as a whole."""
+"""What the sweeps ask of the store as a whole."""
 
 from dataclasses import dataclass
 
-from procfab.kernel import parcels, purses
 from procfab.kernel.work import Work
 from procfab.model.contract import ContractSpec
-from procfab.model.records import Contract, Decision, Entry, Log, Payload, Piece, Pod, Process, Request, Tally
-from procfab.store import queries
+from procfab.model.records import Contract, Pod, Process, Request
 from procfab.store.transaction import SET, at_most
-
-_PURGE_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -63,25 +59,3 @@ def versions_in_use(work: Work, namespace: str, contracts: list[str]) -> list[Us
     current = {(name, record.version) for name, record in records.items() if record and record.version}
     running = {(name, id) for name, id, _ in work.tx.tally(Pod, "contract, version", namespace=namespace)}
     return [Use(name, work.version(id).spec, (name, id) in running) for name, id in current | running]
-
-
-def purge(work: Work) -> bool:
-    """Forgets deleted processes that nothing refers to any more. Returns whether more may be left."""
-    ids = queries.forgettable_processes(work.tx, _PURGE_BATCH)
-    for id in ids:
-        for request, _ in work.tx.tally(Request, "id", process=id):
-            work.tx.remove_all(Payload, owner=request)
-        work.tx.remove_all(Payload, owner=id)
-        work.tx.remove_all(Request, process=id)
-        for decision in work.tx.find(Decision, process=id):
-            work.discard(decision)
-        work.tx.remove_all(Decision, process=id)
-        work.tx.remove_all(Entry, process=id)
-        work.tx.remove_all(Piece, process=id)
-        work.tx.remove_all(Log, process=id)
-        work.tx.remove_all(Process, id=id)
-    for version in queries.unused_versions(work.tx):
-        work.tx.remove_all(Payload, id=version)
-    work.tx.remove_all(Tally, minute=at_most(work.now - 2 * purses.DAY))
-    parcels.drop_unclaimed(work)
-    return len(ids) == _PURGE_BATCH

@@ -40,6 +40,7 @@ class Bounds(Model):
 
 class Retention(Model):
     children: Duration
+    history: Duration = "7d"  # `helm upgrade --reuse-values` may bring none
 
 
 class Grant(Model):

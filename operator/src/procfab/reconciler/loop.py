@@ -4,14 +4,15 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 
-from procfab.kernel import upkeep
+from procfab.kernel import retention, upkeep
 from procfab.kernel.core import News
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.kube.watching import relist
 from procfab.model import kinds
-from procfab.model.fields import Object
+from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
 from procfab.model.names import CONTRACT_LABEL, PROCESS_LABEL
 from procfab.reconciler.cluster import Cluster, Key
@@ -32,6 +33,7 @@ _LEISURE_FOR_EACH = 0.25
 _SWEEP_EVERY = 10.0
 _SWEEP_REACH_EVERY = 15.0  # these sweeps list from the API server
 _RELIST_EVERY = 120.0
+_TRIM_EVERY = 600.0
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +76,9 @@ class Reconciler:
             tasks.create_task(_every(_SWEEP_EVERY, self._sweep))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
                 tasks.create_task(_every(_SWEEP_REACH_EVERY, sweep, first=1.0))
+            kernel = self._cluster.kernel
+            trim_every = min(max(seconds(kernel.settings.retention.history) / 10, _SWEEP_EVERY), _TRIM_EVERY)
+            tasks.create_task(_every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))
             # The first gap in the watch is the one between `catch_up` and kopf's own lists.
             tasks.create_task(_every(_RELIST_EVERY, self._prune, first=_SWEEP_EVERY))
 
@@ -153,8 +158,7 @@ class Reconciler:
             namespace, name = place_of(pod)
             if f"{namespace}/{name}" not in recorded and not pod["metadata"].get("deletionTimestamp"):
                 await client.delete(kinds.POD, namespace, name, uid=pod["metadata"]["uid"])
-        while await kernel.run(upkeep.purge):
-            pass
+        await retention.purge(kernel)
 
     async def _prune(self) -> None:
         cluster = self._cluster

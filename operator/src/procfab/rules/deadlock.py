@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable
 
 
-def waits_for_itself(request: str, waiters: Callable[[str], Iterable[str]]) -> bool:
-    """`waiters` gives the requests that cannot go on until the given one ends."""
+def held_up_by(requests: Iterable[str], waiters: Callable[[str], Iterable[str]]) -> set[str]:
+    """All that wait for any of the requests, however indirectly.
+
+    `waiters` gives the requests that cannot go on until the given one ends.
+    """
     seen: set[str] = set()
-    frontier = [request]
+    frontier = list(requests)
     while frontier:
         found = set(waiters(frontier.pop())) - seen
         seen |= found
         frontier += found
-    return request in seen
+    return seen

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 from procfab.model.fields import seconds
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Pod
+from procfab.model.records import Pod, Stage
 from procfab.rules import actions as do
 from procfab.rules.snapshot import Snapshot
 
 Agenda = Iterator[tuple[float, do.Action]]
 AT_ONCE = float("-inf")
+_AWAITED = {Stage.REVIEW: "reviewer", Stage.HOOKS: "hook", Stage.RECOVERY: "recovery"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ def _terminated(s: Snapshot) -> Agenda:
 def _past_deadline(s: Snapshot) -> Agenda:
     for request in s.started:
         if request.limits and request.deadline_at is not None and request.paused_at is None:
-            message = (
-                f"the request was not answered within {request.limits.deadline}; "
-                f'raise constraints.deadline in contract "{s.process.contract}"'
-            )
+            remedy = f'raise constraints.deadline in contract "{s.process.contract}"'
+            if awaited := _AWAITED.get(request.stage):
+                remedy = f"its {awaited} had not ended: see that that contract is Ready, or {remedy}"
+            message = f"the request was not answered within {request.limits.deadline}; {remedy}"
             yield request.deadline_at, do.EndRequest(request, Cause(Reason.DEADLINE_EXCEEDED, message))
 
 

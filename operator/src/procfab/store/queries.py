@@ -43,6 +43,34 @@ def forgettable_processes(tx: Transaction, limit: int) -> list[str]:
     return [id for (id,) in rows]
 
 
+def forgettable_requests(tx: Transaction, role: str, since: float, until: float, limit: int) -> list[str]:
+    """Requests that ended in that time, oldest first, and that no status, object, call, child or ask refers to."""
+    rows = tx.query(
+        "SELECT id FROM requests r WHERE role = ? AND finished_at >= ? AND finished_at <= ? AND message IS NULL"
+        " AND NOT EXISTS (SELECT 1 FROM processes WHERE id = r.process AND r.id IN (last_request, last_answered))"
+        " AND NOT EXISTS (SELECT 1 FROM processes WHERE parent_request = r.id)"
+        " AND NOT EXISTS (SELECT 1 FROM requests WHERE parent = r.id)"
+        " AND NOT EXISTS (SELECT 1 FROM calls WHERE request = r.id)"
+        " ORDER BY finished_at LIMIT ?",
+        role,
+        since,
+        until,
+        limit,
+    )
+    return [id for (id,) in rows]
+
+
+def loose_notes(tx: Transaction, until: float, limit: int) -> list[str]:
+    """Lines that belong to no request, in the journals of living processes."""
+    rows = tx.query(
+        "SELECT id FROM journal j WHERE request IS NULL AND created_at <= ?"
+        " AND EXISTS (SELECT 1 FROM processes WHERE id = j.process AND finished_at IS NULL) LIMIT ?",
+        until,
+        limit,
+    )
+    return [id for (id,) in rows]
+
+
 def spent_since(tx: Transaction, contract: str, time: float) -> list[int]:
     """A contract's tokens and picodollars: those spent, then those reserved."""
     (sums,) = tx.query(

@@ -6,7 +6,7 @@ look at the same things after each of their steps. Filters are keyword arguments
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -30,6 +30,10 @@ def at_most(value: float) -> Compare:
 
 def above(value: float) -> Compare:
     return Compare("> ?", (value,))
+
+
+def one_of(values: Collection[str]) -> Compare:
+    return Compare(f"IN ({', '.join('?' * len(values))})", tuple(values))
 
 
 class Transaction:

@@ -57,6 +57,15 @@ class Kubernetes:
         )
         return obj
 
+    async def pages(self, kind, namespace, metadata_only):
+        if refusal := self.refusal:
+            self.refusal = None
+            raise refusal
+        yield {"items": [obj for (each, _), obj in self.objects.items() if each == kind]}
+
+    async def delete(self, kind, namespace, name):
+        del self.objects[kind, name]
+
     async def call(self, method, path, body, query):
         """The dry run of a false ticket."""
         if self.refusal:

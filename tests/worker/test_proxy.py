@@ -64,6 +64,22 @@ async def test_it_swaps_any_key_for_the_current_token_on_one_kept_connection(pod
     assert seen[0]["port"] == seen[1]["port"]
 
 
+async def test_neither_of_its_connections_holds_a_body_back_until_its_head_is_acknowledged(pod, monkeypatch):
+    """Nagle's algorithm and a delayed acknowledgement would add 40 ms to each call."""
+    sockets, write = set(), asyncio.StreamWriter.write
+
+    def noting(writer, data):
+        sockets.add(writer.get_extra_info("socket"))
+        write(writer, data)
+
+    monkeypatch.setattr(asyncio.StreamWriter, "write", noting)
+    await pod.serve(describe)
+    async with pod.client.post(f"{pod.url}/openai/v1/x", data=b"x") as response:
+        await response.read()
+
+    assert [bool(each.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)) for each in sockets] == [True, True]
+
+
 async def test_it_streams_both_ways_at_once(pod):
     async def echo(request):
         await (response := web.StreamResponse()).prepare(request)

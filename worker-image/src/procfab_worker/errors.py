@@ -39,28 +39,22 @@ class ChildFailed(ProcfabError):
         return f'process "{self.exit.name}" ended as {self.exit.phase} ({self.reason}){detail}'
 
 
-class KubeError(ProcfabError):
+class _HttpError(ProcfabError):
+    def __init__(self, status: int, message: str = "") -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} (HTTP {self.status})" if self.status else self.message
+
+
+class KubeError(_HttpError):
     """The Kubernetes API refused a call. `status` is its HTTP status, or 0 if it gave none."""
 
-    def __init__(self, status: int, message: str = "") -> None:
-        super().__init__(status, message)
-        self.status = status
-        self.message = message
 
-    def __str__(self) -> str:
-        return f"{self.message} (HTTP {self.status})" if self.status else self.message
-
-
-class ModelError(ProcfabError):
+class ModelError(_HttpError):
     """A model gave no reply. `status` is the HTTP status of the refusal, or 0 if there was none."""
-
-    def __init__(self, status: int, message: str = "") -> None:
-        super().__init__(status, message)
-        self.status = status
-        self.message = message
-
-    def __str__(self) -> str:
-        return f"{self.message} (HTTP {self.status})" if self.status else self.message
 
 
 class ToolError(ProcfabError):

@@ -15,15 +15,19 @@ from procfab.cli.main import procfab
 from tests.support.certificates import issue
 
 SERVICE = {"spec": {"ports": [{"name": "api"}]}, "status": {"userInfo": {"username": "ann"}}}
+PROCESSES = [{"metadata": {"namespace": "a", "name": "web"}}, {"metadata": {"namespace": "b", "name": "data"}}]
+ENDED = {"phase": "Succeeded", "reason": "Completed", "message": "done"}
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append((self.path, self.headers, bool(self.connection.getpeercert())))
-        status, body = 200, SERVICE | {"items": [{"metadata": {"name": "web"}}] if "/apis/" in self.path else []}
+        status, body = 200, SERVICE | {"items": PROCESSES if "/apis/" in self.path else []}
         if "/proxy/" in self.path and self.server.replies:
             status, body = self.server.replies.pop(0)
+        if self.path.endswith("/apitickets") and self.server.tickets:
+            status = self.server.tickets.pop(0)
         if self.headers["Authorization"] == "Bearer expired":
             status = 401
         self.send_response(status)
@@ -46,13 +50,16 @@ def server(tmp_path):
     context.verify_mode = ssl.CERT_OPTIONAL
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket, server.seen, server.replies = context.wrap_socket(server.socket, server_side=True), [], []
+        server.tickets = []  # the statuses with which to answer their creation
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
 
 @pytest.fixture
-def cli(server, tmp_path):
+def cli(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("procfab.cli.operator._RETRY_EVERY", 0.05)
+
     def cli(*arguments, user=None, env=None, **cluster):
         address = f"https://127.0.0.1:{server.server_port}"
         cluster = {"server": address, "certificate-authority": "ca.crt", "tls-server-name": "kubernetes"} | cluster
@@ -122,18 +129,46 @@ def test_a_credential_that_has_run_out_is_fetched_again(cli, tmp_path, monkeypat
 
 
 def test_a_wait_outlasts_a_restart_of_the_operator_and_the_expiry_of_its_ticket(server, cli):
-    ended = {"phase": "Succeeded", "reason": "Completed", "message": "done"}
     server.replies = [
         (200, {"phase": "Running"}),
         (503, "no endpoints"),
         (401, {"reason": "Unauthorized"}),
-        (200, ended),
+        (200, ENDED),
     ]
 
     done = cli("wait", "aproc/web")
 
     assert (done.exit_code, done.stdout) == (0, "web: Succeeded (Completed): done\n")
     assert len({headers["Procfab-Ticket"] for path, headers, _ in server.seen if "/proxy/" in path}) == 2
+
+
+def test_a_wait_outlasts_an_api_server_that_sheds_load_or_cannot_renew_its_ticket(server, cli):
+    expired = (401, {"reason": "Unauthorized"})
+    server.replies = [(200, {"phase": "Running"}), (429, "too many requests"), expired, expired, (200, ENDED)]
+    server.tickets = [201, 503]
+
+    assert cli("wait", "web").stdout == "web: Succeeded (Completed): done\n"
+
+
+@pytest.mark.parametrize("command", ["wait", "run", "send"])
+def test_a_timeout_holds_while_the_operator_is_away(server, cli, command):
+    opened = {"id": "r", "phase": "Running"}
+    server.replies = [(200, opened | {"process": {"name": "web"}, "request": opened}), *[(503, "no endpoints")] * 50]
+
+    done = cli(command, "web", "--timeout=100ms")
+
+    assert done.exit_code == 3, done.output
+    assert server.replies, "it waited for the operator to return"
+
+
+@pytest.mark.parametrize("command", ["ps", "approvals"])
+def test_all_namespaces_leaves_out_those_that_the_operator_does_not_serve(server, cli, command):
+    served = {"namespace": "b", "createdAt": "2030-01-01T00:00:00Z"}
+    server.replies = [(404, {"reason": "NotFound", "message": 'it does not serve "a"'}), (200, {"items": [served]})]
+
+    done = cli(command, "-A", "-o", "json")
+
+    assert (json.loads(done.stdout), done.stderr) == ([served], 'Left out: it does not serve "a"\n')
 
 
 def test_a_broken_stream_is_resumed_after_its_last_whole_event(server, cli):

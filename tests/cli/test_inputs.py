@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 
@@ -42,6 +43,15 @@ def test_prose_keeps_its_lines(read):
 @pytest.mark.parametrize(("argument", "value"), [("42", 42), ('"42"', "42"), ("note: hi", "note: hi"), ("[1]", [1])])
 def test_an_argument_is_json_or_else_text(argument, value):
     assert inputs.from_argument(argument) == value
+
+
+def test_an_input_may_be_piped_through_a_socket(monkeypatch):
+    writer, reader = socket.socketpair()
+    with writer:
+        writer.sendall(b'{"a": 1}')
+    with reader, reader.makefile() as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        assert inputs.body(None, None, as_text=False) == b'{"a":1}'
 
 
 def test_an_argument_that_is_broken_json_is_not_sent_as_text():

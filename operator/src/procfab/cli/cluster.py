@@ -35,6 +35,8 @@ class Cluster:
     def call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
         response = self.open(method, path, None if body is None else json.dumps(body).encode(), headers or {})
         reply = self.read(response)
+        if may_pass(response):
+            raise Unavailable(f"{self._server} cannot answer now: {words(reply)}; try again")
         if response.status >= 300:
             raise Refusal(response.status, words(reply))
         try:
@@ -90,6 +92,11 @@ def words(reply: bytes) -> str:
         return str(json.loads(reply)["message"])
     except (ValueError, KeyError, TypeError):
         return reply[:300].decode(errors="replace")
+
+
+def may_pass(response: BaseHTTPResponse) -> bool:
+    """A server is in trouble, or the API server sheds load. A 429 with a reason is the operator's own refusal."""
+    return response.status >= 500 or (response.status == 429 and "Procfab-Reason" not in response.headers)
 
 
 def _is_logged_out(response: BaseHTTPResponse) -> bool:

@@ -22,7 +22,7 @@ _reason_option = click.option("--reason", help="Why, for the journal and the pro
 def approvals(session: Session, /, process: str | None, everywhere: bool) -> None:
     """List what waits for a person, with the exact arguments."""
     path = f"processes/{process}/decisions" if process else "decisions"
-    found = [decision for api in session.apis(everywhere and not process) for decision in api.items(path)]
+    found = list(session.items(path, everywhere and not process))
     if session.wants_json:
         say(as_json(found))
     elif found:

@@ -87,6 +87,7 @@ def _is_piped() -> bool:
         mode = os.fstat(sys.stdin.fileno()).st_mode
     except (OSError, AttributeError):
         return False
-    if stat.S_ISFIFO(mode) and os.name == "posix" and not select.select([sys.stdin], [], [], 2)[0]:
+    is_pipe = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)  # the pipes of Node.js and ksh are sockets
+    if is_pipe and os.name == "posix" and not select.select([sys.stdin], [], [], 2)[0]:
         remark("Waiting for the input on stdin. If there is none, add </dev/null.")
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+    return is_pipe or stat.S_ISREG(mode)

@@ -13,7 +13,7 @@ from procfab.cli.documents import Document, Place, Unreadable
 from procfab.cli.errors import Error
 from procfab.generate import crds
 from procfab.model.catalogue import Listing
-from procfab.model.contract import ContractSpec
+from procfab.model.contract import Capabilities, ContractSpec
 from procfab.model.fields import Json, Model, Object, ObjectName, explain
 from procfab.model.kinds import Kind
 from procfab.model.names import API_VERSION, GROUP
@@ -193,11 +193,10 @@ class _Rules:
             yield ("spec",), cycle.message
         if closed := grants.bad_listing(name, self._namespace, spec, self._listing):
             yield ("spec", "capabilities"), closed.message
-        if self._ceiling and (excess := exceeds(name, self._namespace, spec.capabilities, self._ceiling)):
-            yield (
-                ("spec", "capabilities", "egress" if " asks to reach " in excess.message else "kubernetes"),
-                excess.message,
-            )
+        for field in ("kubernetes", "egress"):
+            asked = Capabilities.model_validate({field: getattr(spec.capabilities, field)})
+            if self._ceiling and (excess := exceeds(name, self._namespace, asked, self._ceiling)):
+                yield ("spec", "capabilities", field), excess.message
 
     def _listing(self, kind: Kind, name: str) -> Listing:
         return self._catalogue.get((kind.name, name), Listing())

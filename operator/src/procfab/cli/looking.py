@@ -21,7 +21,7 @@ _PHASES = ("Pending", "Running", "Hibernating", "Idle", *views.FINAL)
 def ps(session: Session, /, contract: str | None, phase: str | None, roots: bool, everywhere: bool) -> None:
     """List processes, oldest first."""
     query = {"contract": contract, "phase": phase, "only": "roots" if roots else None}
-    found = [process for api in session.apis(everywhere) for process in api.items("processes", **query)]
+    found = list(session.items("processes", everywhere, **query))
     found.sort(key=lambda process: (process["namespace"], process["createdAt"]))
     if session.wants_json:
         say(as_json(found))

@@ -53,7 +53,10 @@ def lint(session: Session, /, paths: tuple[str, ...], values: str | None, namesp
 def completion(shell: str) -> None:
     """Print a script for shell completion.
 
-    For bash, add this to ~/.bashrc: source <(procfab completion bash)
+    \b
+    bash: source <(procfab completion bash)
+    zsh:  source <(procfab completion zsh), after compinit
+    fish: procfab completion fish | source
     """
     from click.shell_completion import get_completion_class
 

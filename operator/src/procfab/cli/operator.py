@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from procfab.cli.cluster import Cluster, Refusal, words
+from procfab.cli.cluster import Cluster, Refusal, may_pass, words
 from procfab.cli.errors import Error, Unavailable
 from procfab.cli.terminal import remark
 from procfab.model import ticket
@@ -20,6 +20,7 @@ from procfab.model.names import API_VERSION
 T = TypeVar("T")
 
 _PATIENCE = 120.0  # for an operator that has answered once and then goes away, as in an upgrade
+_RETRY_EVERY = 1.0
 
 
 class Operator:
@@ -36,6 +37,14 @@ class Operator:
 
     def get(self, path: str, **query: object) -> Any:
         return self._patiently(lambda: self._fetch("GET", path, None, {}, query))
+
+    def glance(self, path: str) -> Any:
+        """One try, for what is only shown."""
+        return self._fetch("GET", path, None, {}, {})
+
+    def wait_for(self, path: str, patience: Callable[[], int]) -> Any:
+        """A call that the operator holds. `patience` may raise to end the wait, also while the operator is away."""
+        return self._patiently(lambda: self._fetch("GET", path, None, {}, {"wait": patience()}))
 
     def post(self, path: str, body: bytes, key: str | None = None, **query: object) -> Any:
         """It is tried again only if it has an idempotency key."""
@@ -75,7 +84,7 @@ class Operator:
                 if give_up is None:
                     remark("Lost touch with the operator. Still trying.")
                     give_up = time.monotonic() + _PATIENCE
-                time.sleep(1)
+                time.sleep(_RETRY_EVERY)
 
     def _fetch(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
@@ -96,7 +105,7 @@ class Operator:
             self._has_answered = True
             return response
         message = words(self._cluster.read(response))
-        if response.status < 500:
+        if not may_pass(response):
             raise Refusal(response.status, message)
         if "Procfab-Reason" not in response.headers:
             message = f"the operator does not answer ({message}); see `kubectl -n {self._home} get pods`"

@@ -12,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from procfab.cli.errors import Error, Timeout
+from procfab.cli.terminal import remark
 from procfab.model.names import API_VERSION
 
 if TYPE_CHECKING:
@@ -60,14 +61,21 @@ class Session:
         """The metadata of the objects in a collection."""
         return [each["metadata"] for each in self.kubernetes.call("GET", path, None, _METADATA_ONLY)["items"] or ()]
 
-    def apis(self, everywhere: bool) -> Iterator["Operator"]:
-        """The API, turned to each namespace that has processes in turn, or only to the chosen one."""
-        found = (
-            self.listed(f"/apis/{API_VERSION}/agentprocesses") if everywhere else [{"namespace": self.api.namespace}]
-        )
-        for namespace in sorted({each["namespace"] for each in found}):
+    def items(self, path: str, everywhere: bool, **query: object) -> Iterator[Any]:
+        """A list from the API, in the chosen namespace or in each that has processes."""
+        from procfab.cli.cluster import Refusal
+
+        if not everywhere:
+            yield from self.api.items(path, **query)
+            return
+        for namespace in sorted({each["namespace"] for each in self.listed(f"/apis/{API_VERSION}/agentprocesses")}):
             self.api.namespace = namespace
-            yield self.api
+            try:
+                yield from self.api.items(path, **query)
+            except Refusal as error:
+                if error.status != 404:
+                    raise
+                remark(f"Left out: {error.message}")  # another release may serve it
 
     @cached_property
     def _target(self) -> "Target":

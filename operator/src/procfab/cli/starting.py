@@ -55,10 +55,11 @@ def run(
     if detach or request is None:
         say(as_json(request or started["process"]) if session.wants_json else name)
         return
+    path = f"processes/{name}/requests/{request['id']}"
     with _watching(session, name) as redraw:
         while request["phase"] not in FINAL:
             redraw()
-            request = session.api.get(f"processes/{name}/requests/{request['id']}", wait=deadline.patience(name, 1))
+            request = session.api.wait_for(path, lambda: deadline.patience(name, 1))
         redraw()
     _conclude(session, request)
 
@@ -106,7 +107,7 @@ def wait(session: Session, /, process: str, timeout: str | None) -> None:
     """Wait until a process has ended, or a resident is Idle."""
     deadline = Deadline(timeout)
     while True:
-        found = session.api.get(f"processes/{process}", wait=deadline.patience(process))
+        found = session.api.wait_for(f"processes/{process}", lambda: deadline.patience(process))
         if found["phase"] in (*FINAL, "Idle"):
             break
     outcome = found if found["phase"] in FINAL else found.get("lastRequest", found)
@@ -158,12 +159,11 @@ def _key(given: str | None) -> str:
 @contextmanager
 def _watching(session: Session, name: str) -> Iterator[Callable[[], None]]:
     """Yields a function that shows how the run stands: a tree that is redrawn, or a line for each change."""
-    from procfab.cli.cluster import Refusal
 
     def showing(show: Callable[[Object], None], path: str) -> Callable[[], None]:
         def redraw() -> None:
-            with suppress(Refusal):  # its TTL may have run out, which does not take the answer away
-                show(session.api.get(path))
+            with suppress(Error):  # its TTL may have run out, or the operator be away; neither takes the answer away
+                show(session.api.glance(path))
 
         return redraw
 

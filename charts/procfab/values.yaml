@@ -22,6 +22,11 @@ store:
   storageClassName: ""
   # A claim of your own, in the release's namespace, to use instead.
   existingClaim: ""
+  postgres:
+    # A Secret in the release's namespace with a postgresql:// URL. With one, the store is there and needs no volume.
+    # All its keys are files in /etc/procfab-postgres, so the URL can name a CA: sslrootcert=/etc/procfab-postgres/ca.crt
+    secret: ""
+    key: url
 
 tls:
   # A kubernetes.io/tls Secret in the release's namespace. With one, the API and the worker port speak only TLS.

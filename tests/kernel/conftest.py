@@ -4,11 +4,11 @@ from tests.support.world import World
 
 
 @pytest.fixture
-async def make_world(tmp_path):
+async def make_world(make_database):
     worlds = []
 
     def make(**settings):
-        worlds.append(World.at(tmp_path / f"store-{len(worlds)}.db", **settings))
+        worlds.append(World(make_database().open(), **settings))
         return worlds[-1]
 
     yield make

@@ -11,7 +11,11 @@ tlsFolder: /etc/procfab-tls
 tracing: {{ pick .Values.tracing "endpoint" "sampleRatio" | toJson }}
 {{- end }}
 logLevel: {{ .Values.logLevel }}
+{{- if (.Values.store.postgres).secret }}
+store: {postgresUrlFile: /etc/procfab-postgres/{{ .Values.store.postgres.key | default "url" }}}
+{{- else }}
 store: {path: /var/lib/procfab/store.db}
+{{- end }}
 worker:
   image: {{ include "procfab.image" (list . .Values.worker.image) | quote }}
   imagePullPolicy: {{ .Values.worker.image.pullPolicy }}

@@ -67,7 +67,11 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/procfab, readOnly: true}
+            {{- if (.Values.store.postgres).secret }}
+            - {name: store, mountPath: /etc/procfab-postgres, readOnly: true}
+            {{- else }}
             - {name: store, mountPath: /var/lib/procfab}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/procfab-tls, readOnly: true}
@@ -80,7 +84,11 @@ spec:
         - name: config
           configMap: {name: {{ $name }}}
         - name: store
+          {{- if (.Values.store.postgres).secret }}
+          secret: {secretName: {{ quote .Values.store.postgres.secret }}, defaultMode: 0440}
+          {{- else }}
           persistentVolumeClaim: {claimName: {{ .Values.store.existingClaim | default (printf "%s-store" $name) | quote }}}
+          {{- end }}
         - name: tmp
           emptyDir: {}
       {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}

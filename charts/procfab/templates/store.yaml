@@ -1,4 +1,4 @@
-{{- if not .Values.store.existingClaim -}}
+{{- if not (or .Values.store.existingClaim (.Values.store.postgres).secret) -}}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

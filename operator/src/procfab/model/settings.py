@@ -1,9 +1,9 @@
 """The operator's configuration, which the chart writes from its values."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from procfab.model.contract import Resources, Rule
 from procfab.model.fields import Count, Duration, Model, Positive
@@ -14,7 +14,14 @@ _NEVER_GRANTED = {"escalate", "bind", "impersonate", "approve"}
 
 
 class StoreSettings(Model):
-    path: Path
+    path: Path | None = None  # of the SQLite file
+    postgres_url_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.path is None) == (self.postgres_url_file is None):
+            raise ValueError("give either path or postgresUrlFile")
+        return self
 
 
 class WorkerSettings(Model):

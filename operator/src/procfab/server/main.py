@@ -42,7 +42,7 @@ from procfab.server import logs, probes, workers
 from procfab.server.metrics import Metrics
 from procfab.server.timing import TimedStore
 from procfab.store.connection import StoreError
-from procfab.store.sqlite import SqliteStore, StoreBusy
+from procfab.store.opening import open_store
 
 API_PORT = 8080
 WORKER_PORT = 8081
@@ -78,7 +78,7 @@ async def _run(settings: Settings) -> None:
     connection.connection_pool_maxsize = 64
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # as PID 1 it would otherwise be deaf while it starts
     async with AsyncExitStack() as stack:
-        store = TimedStore(await _open(settings.store.path))
+        store = TimedStore(await open_store(settings.store))
         stack.push_async_callback(store.close)
         client = Client(await stack.enter_async_context(ApiClient(connection)))
         kernel, cache, ready = Kernel(store, settings), Cache(), asyncio.Event()
@@ -118,15 +118,6 @@ async def _run(settings: Settings) -> None:
         await asyncio.wait([reconciling])
         if not reconciling.cancelled():
             reconciling.result()
-
-
-async def _open(path: Path) -> SqliteStore:
-    while True:
-        try:
-            return SqliteStore(path)
-        except StoreBusy as error:
-            log.info("waiting: %s", error)
-            await asyncio.sleep(1)
 
 
 async def _catch_up(reconciler: Reconciler) -> None:

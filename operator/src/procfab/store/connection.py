@@ -11,3 +11,7 @@ class Connection(Protocol):
 
 class StoreError(Exception):
     """The store cannot be opened or cannot commit. Nothing of the transaction was kept."""
+
+
+class StoreBusy(StoreError):
+    """The store cannot be opened yet: another operator has the file, or the server does not answer."""

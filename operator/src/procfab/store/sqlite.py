@@ -11,29 +11,14 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from procfab.store.base import T
-from procfab.store.connection import StoreError
+from procfab.store.connection import StoreBusy, StoreError
+from procfab.store.jobs import Job, Jobs
 from procfab.store.schema import migrate
 from procfab.store.transaction import Transaction
-
-_BATCH = 32  # bounds how long the event loop goes unserved
-
-
-class StoreBusy(StoreError):
-    """Another operator has the file open."""
-
-
-@dataclass
-class _Job:
-    change: Callable[[Transaction], Any]
-    committed: Callable[[Any], None]
-    reply: asyncio.Future[Any]
-    value: Any = None
-    error: Exception | None = None
 
 
 class SqliteStore:
@@ -47,8 +32,7 @@ class SqliteStore:
             raise StoreBusy(f"another operator is using {path}") from None
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=1024)
         self._disk = ThreadPoolExecutor(1, "store")
-        self._jobs: list[_Job] = []
-        self._writer: asyncio.Task[None] | None = None
+        self._jobs = Jobs(self._commit)
         try:
             self.execute("PRAGMA journal_mode = WAL")
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
@@ -66,15 +50,10 @@ class SqliteStore:
         return self._db.execute(sql, parameters).fetchall()
 
     async def transact(self, change: Callable[[Transaction], T], committed: Callable[[T], None]) -> T:
-        reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.append(_Job(change, committed, reply))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write())
-        return await reply
+        return await self._jobs.submit(change, committed)
 
     async def close(self) -> None:
-        if self._writer:
-            await asyncio.wait([self._writer])
+        await self._jobs.drain()
         self._release()
 
     def _release(self) -> None:
@@ -82,21 +61,16 @@ class SqliteStore:
         self._db.close()
         self._lock.close()
 
-    async def _write(self) -> None:
-        while self._jobs:
-            batch, self._jobs = self._jobs[:_BATCH], self._jobs[_BATCH:]
-            try:
-                await self._commit(batch)
-            except sqlite3.Error as error:
-                with suppress(sqlite3.Error):  # a full disk has rolled back already
-                    self.execute("ROLLBACK")
-                for job in batch:
-                    job.error = StoreError(f"the store cannot commit: {error}")
+    async def _commit(self, batch: list[Job]) -> None:
+        try:
+            await self._run(batch)
+        except sqlite3.Error as error:
+            with suppress(sqlite3.Error):  # a full disk has rolled back already
+                self.execute("ROLLBACK")
             for job in batch:
-                _answer(job)
-            await asyncio.sleep(0)
+                job.error = StoreError(f"the store cannot commit: {error}")
 
-    async def _commit(self, batch: list[_Job]) -> None:
+    async def _run(self, batch: list[Job]) -> None:
         before = self._db.total_changes
         self.execute("BEGIN")
         for job in batch:
@@ -106,7 +80,7 @@ class SqliteStore:
         else:
             await asyncio.get_running_loop().run_in_executor(self._disk, self.execute, "COMMIT")
 
-    def _attempt(self, job: _Job) -> None:
+    def _attempt(self, job: Job) -> None:
         self.execute("SAVEPOINT job")
         try:
             tx = Transaction(self)
@@ -118,14 +92,3 @@ class SqliteStore:
             job.error = error
             self.execute("ROLLBACK TO job")
         self.execute("RELEASE job")
-
-
-def _answer(job: _Job) -> None:
-    if job.error is None:
-        asyncio.get_running_loop().call_soon(job.committed, job.value)
-    if job.reply.cancelled():
-        return
-    if job.error is None:
-        job.reply.set_result(job.value)
-    else:
-        job.reply.set_exception(job.error)

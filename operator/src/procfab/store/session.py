@@ -1,0 +1,135 @@
+"""One connection to PostgreSQL, which takes the same SQL and the same text as SQLite."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from procfab.store.bridge import wait
+from procfab.store.connection import StoreBusy, StoreError
+
+CONNECT_TIMEOUT = 5.0
+SILENCE = 5.0  # how long a replica may stand still inside a transaction before the server ends it
+
+# What a lost connection, or a server in trouble, raises.
+FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+# A wrong user, password, database or parameter: waiting would not help.
+_REFUSALS = ("28", "3D", "42", "22")
+
+_SETTINGS = """
+    SET jit = off;
+    SET enable_seqscan = off;  -- a plan made while a table was empty is kept after it has grown
+    SET tcp_keepalives_idle = 10;
+    SET tcp_keepalives_interval = 5;
+    SET tcp_keepalives_count = 3;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_URL_FORM = (
+    "write postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of @ : / ? # % [ ] in the password percent-encoded"
+)
+
+
+class Session:
+    """Its plain methods are for functions that `bridge.call` runs."""
+
+    def __init__(self, driver: "asyncpg.Connection[Any]", schema: int, timeout: float | None) -> None:
+        self.driver = driver
+        self.timeout = timeout
+        self.schema = schema  # advisory locks are keyed by it, so that stores can share a database
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return wait(self.driver.fetch(_translate(sql), *parameters, timeout=self.timeout))
+
+    def script(self, sql: str) -> str:
+        """Runs statements that have no parameters in one round trip, and returns the last one's status."""
+        return wait(self.driver.execute(sql, timeout=self.timeout))
+
+    def begin_alone(self) -> None:
+        """Waits for the writers' lock. Each later statement sees all that its earlier holders committed."""
+        self.script(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({self.schema}, 1)")
+
+    def close(self) -> None:
+        """Needs no answer from the server, which rolls back whatever is open."""
+        self.driver.terminate()
+
+
+async def connect(url_file: Path) -> "asyncpg.Connection[Any]":
+    """The file is read each time, so a new password needs no restart. No error repeats any of the URL's password."""
+    try:
+        return await asyncpg.connect(
+            _read_url(url_file),
+            timeout=CONNECT_TIMEOUT,
+            statement_cache_size=1024,
+            max_cached_statement_lifetime=0,
+            server_settings={"application_name": "procfab"},
+        )
+    except asyncpg.ClientConfigurationError as error:
+        raise StoreError(f"{url_file} holds a URL that cannot be used: {error}") from None
+    except ValueError:
+        raise StoreError(f"{url_file} does not hold a PostgreSQL URL; {_URL_FORM}") from None
+    except FileNotFoundError:
+        raise StoreError(f"the URL in {url_file} names a certificate, key or socket that is not there") from None
+    except FAILURES as error:
+        if str(getattr(error, "sqlstate", "")).startswith(_REFUSALS):
+            raise StoreError(f"PostgreSQL refuses the URL in {url_file}: {describe(error)}") from None
+        raise StoreBusy(f"cannot reach PostgreSQL: {describe(error)}") from None
+
+
+async def open_session(url_file: Path, timeout: float | None = None) -> Session:
+    driver = await connect(url_file)
+    try:
+        await driver.execute(_SETTINGS, timeout=CONNECT_TIMEOUT)
+        await driver.set_type_codec("text", schema="pg_catalog", encoder=_escape, decoder=_unescape)
+        ((schema, encoding),) = await driver.fetch(
+            "SELECT (SELECT oid::int FROM pg_namespace WHERE nspname = current_schema()),"
+            " current_setting('server_encoding')",
+            timeout=CONNECT_TIMEOUT,
+        )
+        if schema is None:
+            raise StoreError("the PostgreSQL user has no schema on its search_path; create one that it owns")
+        if encoding != "UTF8":
+            raise StoreError(f"the PostgreSQL database has the encoding {encoding}; create it with ENCODING 'UTF8'")
+    except BaseException:
+        driver.terminate()
+        raise
+    return Session(driver, schema, timeout)
+
+
+def describe(error: BaseException) -> str:
+    """Without the server's detail, which may quote a row."""
+    return str(error).partition("\n")[0] or "no answer in time"
+
+
+def _read_url(file: Path) -> str:
+    try:
+        url = file.read_text(encoding="utf-8").strip()
+    except OSError as error:
+        raise StoreError(f"cannot read PostgreSQL's URL from {file}: {error.strerror}") from None
+    parts = urlsplit(url)
+    # With a stray @, part of the password would be taken for a host or a database, and be named in an error.
+    if parts.scheme not in ("postgresql", "postgres") or url.count("@") != min(parts.netloc.count("@"), 1):
+        raise ValueError
+    return url
+
+
+@lru_cache(maxsize=2048)
+def _translate(sql: str) -> str:
+    """Numbers the placeholders, and has text columns sort by their bytes whatever the database's locale."""
+    if re.search(r"\b(CREATE|ALTER) TABLE\b", sql):
+        return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql)
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+def _escape(text: str) -> str:
+    """PostgreSQL's text cannot hold NUL. This way of writing it keeps the order of any two strings."""
+    return str.replace(text, "\x01", "\x01\x02").replace("\x00", "\x01\x01")
+
+
+def _unescape(text: str) -> str:
+    return text.replace("\x01\x01", "\x00").replace("\x01\x02", "\x01") if "\x01" in text else text

@@ -1,5 +1,6 @@
 """The entry point of a worker pod."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ def main() -> None:
         sys.exit("procfab-worker runs in a pod that the operator made: it needs PROCFAB_URL and PROCFAB_TOKEN_FILE")
     sys.path.append(os.getcwd())  # noqa: PTH109 - a `handler` may live in the image's working directory
 
+    gc.disable()  # imports make no garbage, and no later collection need walk what they made
     import asyncio
     from collections.abc import Callable
 
@@ -30,6 +32,8 @@ def main() -> None:
     from procfab_worker.proxy import Proxy
     from procfab_worker.runtime import Worker
 
+    gc.freeze()
+    gc.enable()
     if address := os.environ.get("PROCFAB_PROXY"):
         Proxy(url, token_file).start(address)
     load: Callable[[Message], runners.Runner] = runners.load

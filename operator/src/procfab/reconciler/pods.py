@@ -19,11 +19,13 @@ from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Pod
 from procfab.model.values import printable, tail
 from procfab.reconciler.cluster import Cluster
+from procfab.reconciler.warnings import Warnings
 from procfab.rules import failure
 from procfab.rules.ceiling import above_ceiling
 
 _RETRY_REFUSED = 1.0  # with jitter, so that contracts waiting on one quota get equal chances
 _ASK_WHY_SLOW = 2.0
+_SLOW_FOR_ANY_NODE = 10.0  # until then, a pod with nothing to mount most likely waits its turn on a busy node
 _GIVE_UP_ON_NODE = 45.0  # a pod on a lost node is never confirmed gone, and must not keep its place for ever
 
 
@@ -32,6 +34,7 @@ class Pods:
         self._kernel, self._client, self._cache = cluster.kernel, cluster.client, cluster.cache
         self._logged: set[str] = set()  # pods on their way out whose logs have been read
         self._rights, self._network = cluster.rights, cluster.network
+        self._warnings = Warnings(cluster.client)
 
     async def revoke(self, pod: Pod, spec: ContractSpec) -> None:
         if pod.fenced_at is not None and pod.uid:
@@ -57,7 +60,7 @@ class Pods:
             return None
         if pod.process and not pod.bound:
             return await self._bind(owner, pod, spec)
-        return await self._explain_wait(pod, finding) if pod.seen_at is None else None
+        return await self._explain_wait(pod, spec, finding) if pod.seen_at is None else None
 
     async def _create(self, owner: Owner, pod: Pod, spec: ContractSpec) -> float | None:
         try:
@@ -110,21 +113,15 @@ class Pods:
                 kinds.POD, await self._client.merge(kinds.POD, pod.namespace, pod.name, {"metadata": ownership})
             )
 
-    async def _explain_wait(self, pod: Pod, finding: failure.Blocked | None) -> float:
+    async def _explain_wait(self, pod: Pod, spec: ContractSpec, finding: failure.Blocked | None) -> float:
         problem = finding.cause if finding else None
         age = self._kernel.clock() - (pod.created_at or 0)
-        if problem is None and age >= _ASK_WHY_SLOW:
-            problem = await self._last_warning(pod)
+        may_not_mount = spec.worker.workspace or any(secret.path for secret in spec.capabilities.secrets)
+        if problem is None and age >= (_ASK_WHY_SLOW if may_not_mount else _SLOW_FOR_ANY_NODE):
+            problem = await self._warnings.last(pod)
         if problem and (problem := Cause(problem.reason, printable(problem.message))) != pod.problem:
             await self._kernel.run(store.record_problem, pod.id, problem)
         return _ASK_WHY_SLOW if age < 30 else 15.0
-
-    async def _last_warning(self, pod: Pod) -> Cause | None:
-        """A volume that cannot be mounted shows only in the pod's Events."""
-        selector = {"fieldSelector": f"involvedObject.uid={pod.uid},type=Warning"}
-        events = (await self._client.call("GET", path_of(kinds.EVENT, pod.namespace), query=selector))["items"]
-        last = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
-        return Cause(last.get("reason", Reason.STARTING), last.get("message", "")) if last else None
 
     async def _with_log(self, pod: Pod, finding: failure.Lost | failure.Crashed) -> failure.Lost | failure.Crashed:
         cause = replace(finding.cause, message=printable(finding.cause.message))

@@ -1,6 +1,10 @@
-"""AgentProcesses. A pass records the verdict, then writes the status, and only then starts or removes a pod."""
+"""AgentProcesses. A pass records the verdict, then writes the status, and only then binds or removes a pod.
+
+A new pod may be created first, since it takes no turn until it is bound. That saves the status that would lack it.
+"""
 
 import time
+from contextlib import suppress
 
 from pydantic import ValidationError
 
@@ -28,6 +32,7 @@ from procfab.rules import conditions
 
 _COUNTERS = ("usage", "children", "progress")  # a fan-out changes these many times a second
 _COUNTER_INTERVAL = 1.0
+_BRIEF_TURN = 0.1  # the answer of a first turn as short as this would wait for the write that says it is Running
 _RETRY_REFUSED = 2.0
 
 
@@ -37,12 +42,14 @@ class Processes:
         self._contracts = contracts
         self._pods = Pods(cluster)
         self._counted_at: dict[tuple[str, str], float] = {}
+        self._running_since: dict[tuple[str, str], float] = {}
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
         kernel = self._cluster.kernel
         obj = self._cluster.cache.living(kinds.PROCESS, namespace, name)
         if obj is None:
             self._counted_at.pop((namespace, name), None)
+            self._running_since.pop((namespace, name), None)
         seen = _sighting(obj, kernel.store_id) if obj else None
         if seen and seen.revision is None and seen.child_id is None:
             await self._contracts.refresh(namespace, seen.spec.contract)
@@ -52,6 +59,7 @@ class Processes:
     async def _follow(self, view: ProcessView, obj: Object | None) -> float | None:
         process = view.process
         delays = [None if process.wake_at is None else process.wake_at - self._cluster.kernel.clock()]
+        owner = Owner(kinds.PROCESS, process.name, process.uid) if process.uid else None
         for pod, spec in view.pods:
             await self._pods.revoke(pod, spec)
         if process.deleted:
@@ -61,11 +69,13 @@ class Processes:
         elif process.frozen:
             await self._cluster.write_status(kinds.PROCESS, obj, conditions.at_generation(obj))
         else:
+            if _is_about_to_start(view):
+                with suppress(ApiError):  # the status must not wait for a pod that cannot be created
+                    return soonest(*delays, await self._pods.sync(owner, *view.pods[0]))
             is_current, delay = await self._publish(view, obj)
             if not is_current:
                 return _COUNTER_INTERVAL
             delays.append(delay)
-        owner = Owner(kinds.PROCESS, process.name, process.uid) if process.uid else None
         delays += [await self._pods.sync(owner, pod, spec) for pod, spec in view.pods]
         if obj and process.phase.final:
             expiry = soonest(end_of_ttl(obj, None if process.frozen else process.finished_at), process.delete_at)
@@ -101,11 +111,20 @@ class Processes:
         changed = {key for key in keys if status.get(key, ...) != old.get(key, ...)}
         if not changed:
             return True, None
+        if old.get("phase") == Phase.PENDING and process.phase is Phase.RUNNING:
+            began = self._running_since.setdefault(place_of(obj), time.monotonic())
+            if (wait := began + _BRIEF_TURN - time.monotonic()) > 0:
+                return True, wait
+        self._running_since.pop(place_of(obj), None)
         if changed.issubset(_COUNTERS):
             if (wait := self._counted_at.get(place_of(obj), 0) + _COUNTER_INTERVAL - time.monotonic()) > 0:
                 return True, wait
             self._counted_at[place_of(obj)] = time.monotonic()
         return await self._cluster.write_status(kinds.PROCESS, obj, status | {"revision": process.revision}), None
+
+
+def _is_about_to_start(view: ProcessView) -> bool:
+    return [(pod.uid, pod.problem, pod.fenced_at) for pod, _ in view.pods] == [(None, None, None)]
 
 
 def _observe(work: Work, namespace: str, name: str, seen: Sighting | None) -> list[ProcessView]:

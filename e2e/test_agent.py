@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from e2e.harness import ROOT, Process, Provider, eventually
+from e2e.harness import ROOT, Namespace, Process, Provider, eventually
 from e2e.harness.tools import McpServer
 
 
@@ -61,6 +61,50 @@ def test_the_troubleshooter_reads_the_real_cluster_and_is_sent_back_for_evidence
     assert "OOMKilled" in document
     assert 'cannot list resource "secrets"' in secrets
     assert "Cite at least one event or log line." in last["messages"][-1]["content"]
+
+
+def test_it_writes_to_the_cluster_as_far_as_its_contract_allows(api, ns):
+    rules = [
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "update", "delete"]},
+        {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["patch"]},
+        {"apiGroups": ["procfab.dev"], "resources": ["agentmessages"], "verbs": ["patch"]},
+    ]
+    name, labels = ns.name, {"app": ns.name}  # the namespace outlives the test
+
+    def pod(*containers):
+        return {
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"name": n, "image": i} for n, i in containers]},
+        }
+
+    def config(suffix, **data):
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name + suffix}, "data": data}
+
+    with Namespace(api, standing="e2e-writable") as home:
+        spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": pod(("web", "web:1"), ("log", "log:1"))}
+        deployment, message = home.create("Deployment", name, spec=spec), home.message("nobody")
+        replaced, deleted = (home.create("ConfigMap", name + suffix, data={"a": "1"}) for suffix in ("-old", "-gone"))
+        home.cleanup.callback(home.kubectl, "delete", "configmap", name, "--ignore-not-found")
+        writes = [
+            call("kube_create", resource="configmaps", object=config("", new="yes")),
+            call("kube_update", resource="cm", name=f"{name}-old", object=config("-old", b="2")),
+            call("kube_delete", resource="configmaps", name=f"{name}-gone"),
+            call("kube_patch", resource="deploy", name=name, patch={"spec": {"template": pod(("web", "web:2"))}}),
+            call("kube_patch", resource="amsg", name=message.name, patch={"spec": {"ttlAfterFinished": "1h"}}),
+            call("kube_delete", resource="deployments", name=name),
+        ]
+        provider = Provider(ns, {"calls": writes}, {"text": "Done."})
+        agent = home.contract(name, None, capabilities={"models": [provider.endpoint().name], "kubernetes": rules})
+
+        assert agent.run().result() == "Done."
+        *done, refused = results(provider.calls[-1]["body"])
+        assert [said.split()[0] for said in done] == ["Created", "Replaced", "Deleted", "Patched", "Patched"]
+        assert 'cannot delete resource "deployments"' in refused
+        assert home.kubectl("get", "configmap", name, "-o", "jsonpath={.data.new}") == "yes"
+        assert (api.call("GET", replaced)["data"], api.find(deleted)) == ({"b": "2"}, None)
+        containers = api.call("GET", deployment)["spec"]["template"]["spec"]["containers"]
+        assert [each["image"] for each in containers] == ["web:2", "log:1"]
+        assert message.get()["spec"]["ttlAfterFinished"] == "1h"
 
 
 def test_the_supervisor_holds_no_pod_while_its_delegates_work(ns):

@@ -9,6 +9,7 @@ from e2e.harness.callers import Application
 
 pytestmark = pytest.mark.disruptive
 
+STANDING = ("incident-response", "e2e-trusted", "e2e-writable")  # in the development ceiling
 WRITE_CONFIG = {"kubernetes": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"]}]}
 
 
@@ -30,7 +31,7 @@ def served(api):
         ceiling = {"kubernetes": WRITE_CONFIG["kubernetes"] + write_config_in(target, doomed)["kubernetes"]}
         values = {
             "namespaces": [plain.name, trusted.name],
-            "ceiling": {"namespaces": {"incident-response": None, "e2e-trusted": None, trusted.name: ceiling}},
+            "ceiling": {"namespaces": dict.fromkeys(STANDING) | {trusted.name: ceiling}},
             "network": {"enabled": False},
             "retention": {"children": "1s", "history": "1s"},
             "limits": {"mailbox": 2},

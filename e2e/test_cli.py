@@ -9,9 +9,10 @@ from contextlib import suppress
 
 import pytest
 
-from e2e.harness import HOLD, Namespace, Process
+from e2e.harness import HOLD, Namespace, Process, eventually
 from e2e.harness.callers import Cli, grant
 from e2e.harness.programs import ENVIRONMENT
+from e2e.harness.serving import container
 
 TAKEOVER = "\x1b]0;title\x07\x1b[2J\x9b2J\r"
 
@@ -145,6 +146,20 @@ def test_a_member_of_a_group_with_rights_in_one_namespace_sees_and_does_nothing_
             assert "zoë@example.com" in refusal
             assert "may not" in refusal or "forbidden" in refusal
     assert [process["status"]["phase"] for process in ns.list("AgentProcess")] == ["Idle"]
+
+
+def test_in_a_pod_it_needs_no_kubeconfig_and_acts_as_the_pods_account(ns):
+    ns.contract("who", "async def on_input(ctx, input): return ctx.sender")
+    ns.create("ServiceAccount", "job")
+    grant(ns, {"kind": "ServiceAccount", "namespace": ns.name, "name": "job"}, "runner")
+    caller = container(ns, "caller", "sh", "-c", "procfab run who 2>/tmp/progress || cat /tmp/progress")
+
+    pod = ns.create(
+        "Pod", "caller", spec={"serviceAccountName": "job", "restartPolicy": "Never", "containers": [caller]}
+    )
+
+    eventually(lambda: ns.api.call("GET", pod)["status"]["phase"] in ("Succeeded", "Failed"), "the CLI to end")
+    assert ns.kubectl("logs", "caller") == f"system:serviceaccount:{ns.name}:job\n"
 
 
 def test_a_wrong_name_or_a_missing_operator_gets_one_line(ns, cli):

@@ -22,3 +22,9 @@ kind: Namespace
 metadata:
   name: e2e-trusted
   labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: e2e-writable
+  labels: {pod-security.kubernetes.io/enforce: restricted}

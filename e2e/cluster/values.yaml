@@ -12,6 +12,11 @@ ceiling:
         - {namespaces: [shop], apiGroups: [""], resources: [pods, pods/log, events], verbs: [get, list]}
         - {namespaces: [shop], apiGroups: [apps], resources: [deployments, replicasets], verbs: [get, list]}
         - {namespaces: [shop], apiGroups: [apps], resources: [deployments], resourceNames: [checkout], verbs: [patch]}
+    e2e-writable:
+      kubernetes:
+        - {apiGroups: [""], resources: [configmaps], verbs: [create, update, delete]}
+        - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
+        - {apiGroups: [procfab.dev], resources: [agentmessages], verbs: [patch]}
     e2e-trusted:
       kubernetes:
         - {namespaces: ["*"], apiGroups: [""], resources: [nodes, configmaps], verbs: [get]}

@@ -2,22 +2,19 @@
 
 from pathlib import Path
 
-from e2e.harness.api import collection
+from e2e.harness.api import Object, collection
 from e2e.harness.namespace import Namespace
 from e2e.harness.release import NAMESPACE
 from e2e.harness.waiting import eventually
 
 
-def serve(ns: Namespace, name: str, program: Path, port: int, **env: str) -> tuple[str, str]:
-    """Returns the pod's path and its address, once it listens. The program is started again if it exits."""
+def container(ns: Namespace, name: str, *command: str) -> Object:
+    """One that the restricted Pod Security level admits."""
     operator = ns.api.call("GET", f"{collection('Deployment', NAMESPACE)}/procfab")["spec"]["template"]["spec"]
-    container = {
+    return {
         "name": name,
         "image": operator["containers"][0]["image"],
-        "command": ["python", "-c", program.read_text()],
-        "env": [{"name": name, "value": value} for name, value in env.items()],
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
-        "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1},
+        "command": command,
         "securityContext": {
             "runAsNonRoot": True,
             "allowPrivilegeEscalation": False,
@@ -25,7 +22,16 @@ def serve(ns: Namespace, name: str, program: Path, port: int, **env: str) -> tup
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
-    spec = {"containers": [container], "volumes": [{"name": "tmp"}], "terminationGracePeriodSeconds": 0}
+
+
+def serve(ns: Namespace, name: str, program: Path, port: int, **env: str) -> tuple[str, str]:
+    """Returns the pod's path and its address, once it listens. The program is started again if it exits."""
+    server = container(ns, name, "python", "-c", program.read_text()) | {
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1},
+    }
+    spec = {"containers": [server], "volumes": [{"name": "tmp"}], "terminationGracePeriodSeconds": 0}
     pod = ns.create("Pod", name, spec=spec)
 
     def address() -> str | None:

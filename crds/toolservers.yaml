@@ -116,8 +116,8 @@ spec:
                 type: integer
                 default: -1
               conditions:
-                description: '`Ready`, `Reconciling` and `Stalled` for GitOps tools; `Complete` and `Failed` for `kubectl
-                  wait`.'
+                description: '`Ready`, `Reconciling` and `Stalled` for GitOps tools. A process or a message also has `Complete`
+                  and `Failed`.'
                 items:
                   properties:
                     type:

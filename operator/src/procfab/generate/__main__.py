@@ -14,11 +14,13 @@ from procfab.generate import crds, dashboard, docs, tickets
 def _files() -> dict[Path, str]:
     process_model = Path("docs/process-model.md")
     files = {
-        Path("docs/reference.md"): docs.reference(),
         Path("docs/openapi.json"): json.dumps(openapi.document(), indent=1) + "\n",
         Path("charts/procfab/files/dashboard.json"): json.dumps(dashboard.document(), indent=1) + "\n",
         process_model: docs.with_diagram(process_model.read_text(encoding="utf-8")),
     }
+    for resource in crds.RESOURCES:
+        page = Path(f"docs/resources/{resource.kind.name.lower()}.md")
+        files[page] = docs.with_fields(page.read_text(encoding="utf-8"), resource)
     for crd in (*map(crds.crd, crds.RESOURCES), tickets.crd()):
         text = "# Generated from the models by `make generate`.\n" + _yaml(crd)
         for folder in ("crds", "charts/procfab/files/crds"):

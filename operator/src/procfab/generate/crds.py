@@ -152,6 +152,12 @@ def crd(resource: Resource) -> Object:
         },
         **cel(("size(self.metadata.name) <= 63", "the name is used in labels, so it has at most 63 characters")),
     }
+    names = {"shortNames": [resource.short_name], "categories": ["procfab"]}
+    return definition(kind, schema, names, subresources={"status": {}}, additionalPrinterColumns=resource.columns)
+
+
+def definition(kind: kinds.Kind, schema: Object, names: Object, **version: object) -> Object:
+    served = {"name": VERSION, "served": True, "storage": True, **version, "schema": {"openAPIV3Schema": schema}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -159,22 +165,7 @@ def crd(resource: Resource) -> Object:
         "spec": {
             "group": GROUP,
             "scope": "Namespaced" if kind.is_namespaced else "Cluster",
-            "names": {
-                "kind": kind.name,
-                "plural": kind.plural,
-                "singular": kind.name.lower(),
-                "shortNames": [resource.short_name],
-                "categories": ["procfab"],
-            },
-            "versions": [
-                {
-                    "name": VERSION,
-                    "served": True,
-                    "storage": True,
-                    "subresources": {"status": {}},
-                    "additionalPrinterColumns": resource.columns,
-                    "schema": {"openAPIV3Schema": schema},
-                }
-            ],
+            "names": {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), **names},
+            "versions": [served],
         },
     }

@@ -1,34 +1,36 @@
-"""The field reference, and the diagram of the process model."""
+"""The tables of fields, and the diagram of the process model."""
 
 import re
 from collections.abc import Iterator
 
-from procfab.generate.crds import RESOURCES
-from procfab.generate.crds import crd as definition
-from procfab.model.fields import Object
+from pydantic import TypeAdapter
+
+from procfab.generate.crds import Resource, crd
+from procfab.model.fields import Duration, Object
 from procfab.model.reasons import Phase
 from procfab.rules.phases import TRANSITIONS
 
+_DURATION = TypeAdapter(Duration).json_schema()["pattern"]
 
-def reference() -> str:
-    lines = [
-        "# Field reference",
-        "",
-        "Generated from the models by `make generate`. `kubectl explain` shows the same.",
-        "Durations are written `90s`, `10m`, `1h30m` or `7d`.",
-    ]
-    for resource in RESOURCES:
-        fields = definition(resource)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
-        lines += ["", f"## {resource.kind.name} (`{resource.short_name}`)", "", resource.description, ""]
-        lines += ["| Field | Type | Meaning |", "|---|---|---|"]
-        lines += [*_rows("spec", fields["spec"]), *_rows("status", fields["status"])]
-    return "\n".join(lines) + "\n"
+
+def with_fields(page: str, resource: Resource) -> str:
+    """The resource's page, with the tables that follow its two marks written afresh."""
+    fields = crd(resource)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    for part in ("spec", "status"):
+        mark = f"<!-- `make generate` writes this table of {part} from the models. -->\n\n"
+        before, found, after = page.partition(mark)
+        if not found:
+            raise ValueError(f"the page of {resource.kind.name} has no table of {part}; add the line {mark.strip()}")
+        rows = ["| Field | Type | Meaning |", "|---|---|---|", *_rows(part, fields[part])]
+        page = before + mark + "\n".join(rows) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
+    return page
 
 
 def _rows(path: str, node: Object) -> Iterator[str]:
-    for name, child in node.get("properties", {}).items():
-        required = ", required" if name in node.get("required", ()) and path.startswith("spec") else ""
-        yield f"| `{path}.{name}` | {_type(child)}{required} | {child['description']} |"
+    required = node.get("required", ()) if path.startswith("spec") else ()
+    for name, child in sorted(node.get("properties", {}).items(), key=lambda field: field[0] not in required):
+        type = _type(child) + (", required" if name in required else "")
+        yield f"| `{path}.{name}` | {type} | {' '.join(child['description'].split())} |"
         if name != "conditions":
             yield from _rows(f"{path}.{name}[]", child["items"]) if "items" in child else _rows(f"{path}.{name}", child)
 
@@ -36,13 +38,15 @@ def _rows(path: str, node: Object) -> Iterator[str]:
 def _type(node: Object) -> str:
     if "enum" in node:
         return " or ".join(f"`{word}`" for word in node["enum"])
+    if node.get("pattern") == _DURATION:
+        return "duration"
     if node.get("x-kubernetes-int-or-string"):
         return "quantity" if "pattern" in node else "integer or string"
     if "items" in node:
         return f"list of {_type(node['items'])}" + (f", at most {node['maxItems']}" if "maxItems" in node else "")
     if "additionalProperties" in node:
         return f"map of {_type(node['additionalProperties'])}"
-    return str(node.get("type", "any"))
+    return str(node.get("type", "any JSON" if node.get("nullable") else "number or string"))
 
 
 def with_diagram(page: str) -> str:

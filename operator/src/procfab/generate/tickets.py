@@ -1,14 +1,14 @@
 """The CRD of ApiTicket. It has no status, and is in no category: nobody but the operator may list tickets."""
 
+from procfab.generate.crds import definition
 from procfab.model import kinds
 from procfab.model.fields import Object, immutable
-from procfab.model.names import GROUP, VERSION
 
 _ABOUT = "Tells the operator who is using the procfab CLI. The CLI creates one, and it expires within minutes."
 
 
 def crd() -> Object:
-    kind, words = kinds.TICKET, {"type": "array", "items": {"type": "string"}}
+    words = {"type": "array", "items": {"type": "string"}}
     user = {
         "username": {"type": "string", "description": "Who created the ticket. An admission policy checks this."},
         "uid": {"type": "string", "description": "Their UID, checked likewise."},
@@ -17,14 +17,4 @@ def crd() -> Object:
     }
     spec = {"type": "object", "description": _ABOUT, "required": ["username"], "properties": user, **immutable("spec")}
     schema = {"type": "object", "description": _ABOUT, "required": ["spec"], "properties": {"spec": spec}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{GROUP}"},
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()},
-            "versions": [{"name": VERSION, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
-        },
-    }
+    return definition(kinds.TICKET, schema, names={})

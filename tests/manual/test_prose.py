@@ -1,0 +1,60 @@
+"""The manual's links lead somewhere, and it leaves out no page, reason or chart value."""
+
+import re
+
+import pytest
+import yaml
+
+from procfab.model.reasons import Reason
+from tests.support.manual import PAGES, ROOT, blocks, prose
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        yield (page.parent / path if path else page).resolve(), anchor
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
+
+
+@each_page
+def test_the_rows_of_a_table_have_as_many_cells_as_its_heading(page):
+    for table in re.findall(r"(?:^\|.*\n)+", prose(page), re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {target for target, _ in links(ROOT / "README.md")}
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in linked] == []
+
+
+def test_the_readme_shows_its_example_as_it_is():
+    shown = [block.text for block in blocks(ROOT / "README.md") if block.is_manifest]
+    assert shown == [(ROOT / "examples/hello/hello.yaml").read_text()]
+
+
+def test_every_reason_has_a_cause_and_a_remedy():
+    explained = {Reason.VALID}
+    for row in re.findall(r"^\| (.*) \|$", prose(ROOT / "docs/troubleshooting.md"), re.MULTILINE):
+        *_, reasons, cause, remedy = row.split(" | ")
+        assert cause and remedy
+        explained.update(re.findall(r"`(\w+)`", reasons))
+    assert set(Reason) - explained == set()
+
+
+def test_every_value_of_the_chart_is_named():
+    text = "".join(page.read_text() for page in PAGES)
+    values = yaml.safe_load((ROOT / "charts/procfab/values.yaml").read_text())
+    names = {*values, *(name for value in values.values() if isinstance(value, dict) for name in value)}
+    assert {name for name in names if not re.search(rf"[`.]{name}[`.]|\b{name}:", text)} == set()

@@ -1,0 +1,45 @@
+"""The pages of the manual, and the blocks of code in them."""
+
+import re
+from pathlib import Path
+from textwrap import dedent
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+
+
+class Block(NamedTuple):
+    place: str
+    language: str
+    text: str
+
+    @property
+    def file(self):
+        """The name in a comment on its first line, under which a reader is to save it."""
+        named = re.match(r"# (\S+\.\w+)\n", self.text)
+        return named and named[1]
+
+    @property
+    def is_manifest(self):
+        """Whole objects, as opposed to a part of a spec, a chart's values or a template."""
+        return self.language == "yaml" and "apiVersion:" in self.text and "{{" not in self.text
+
+    @property
+    def session(self):
+        """Of a `console` block: each command, with the lines that it prints."""
+        steps = re.split(r"^\$ ", self.text, flags=re.MULTILINE)[1:]
+        return [(command, printed) for command, *printed in map(str.splitlines, steps)]
+
+
+def blocks(*pages):
+    for page in pages or PAGES:
+        text = page.read_text()
+        for found in FENCED.finditer(text):
+            line = text.count("\n", 0, found.start()) + 1
+            yield Block(f"{page.relative_to(ROOT)}:{line}", found[1], dedent(found[2]))
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())

@@ -80,7 +80,7 @@ spec:
                 type: integer
                 default: -1
               conditions:
-                description: '`Ready`, `Reconciling` and `Stalled` for GitOps tools. A process or a message also has `Complete`
+                description: '`Ready`, `Reconciling` and `Stalled` for GitOps tools; on a process or a message, `Complete`
                   and `Failed`.'
                 items:
                   properties:

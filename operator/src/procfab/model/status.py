@@ -33,7 +33,7 @@ class Status(Model):
     conditions: list[Condition] = Field(
         [], json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
-    """`Ready`, `Reconciling` and `Stalled` for GitOps tools. A process or a message also has `Complete` and `Failed`."""
+    """`Ready`, `Reconciling` and `Stalled` for GitOps tools; on a process or a message, `Complete` and `Failed`."""
 
     def wire(self) -> Object:
         """Keeps a result of null, which is an answer like any other."""

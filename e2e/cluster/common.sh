@@ -71,5 +71,6 @@ route() {
 }
 
 has git || die "git is missing; install it"
-# Each clone has a cluster of its own.
-cluster_name=procfab-$(digest <<<"$root" | cut -c1-6)
+# Each clone has a cluster of its own. A work tree whose .dev is a link shares that of the clone it leads to.
+owner=$(cd "$dev" && pwd -P)
+cluster_name=procfab-$(digest <<<"${owner%/.dev}" | cut -c1-6)

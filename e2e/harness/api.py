@@ -20,7 +20,7 @@ Object = dict[str, Any]
 _KEEP_ALIVE = 30  # the API server hangs up on a connection that is idle for 90 s
 
 _KINDS = {
-    "v1": "ConfigMap Event Namespace PersistentVolumeClaim Pod ResourceQuota Secret ServiceAccount",
+    "v1": "ConfigMap Event Namespace PersistentVolume PersistentVolumeClaim Pod ResourceQuota Secret ServiceAccount",
     "apps/v1": "Deployment",
     "batch/v1": "Job",
     "procfab.dev/v1alpha1": "AgentMessage AgentProcess ModelEndpoint TaskContract ToolServer",
@@ -56,17 +56,21 @@ class Api:
             raise RuntimeError("there is no development cluster; run `make up`")
         config = yaml.safe_load(KUBECONFIG.read_text())
         cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        self._address = urlsplit(cluster["server"]).netloc
-        self._tls = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
+        self.address = urlsplit(cluster["server"]).netloc
+        self.tls = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
         with tempfile.TemporaryDirectory() as folder:
             pem = Path(folder, "client.pem")
             pem.write_bytes(b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key")))
-            self._tls.load_cert_chain(pem)
+            self.tls.load_cert_chain(pem)
         self._connection = self.connect()
         self._used_at = time.monotonic()
 
     def connect(self, timeout: float | None = 60) -> HTTPSConnection:
-        return HTTPSConnection(self._address, context=self._tls, timeout=timeout)
+        return HTTPSConnection(self.address, context=self.tls, timeout=timeout)
+
+    def hang_up(self) -> None:
+        """For when the API server has restarted. The next call connects anew."""
+        self._connection.close()
 
     def call(self, method: str, path: str, body: Object | None = None) -> Any:
         """Returns JSON or text. A PATCH is a merge patch."""

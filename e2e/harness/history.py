@@ -25,7 +25,8 @@ class History:
                 self._changes.append(json.loads(line))
 
     def close(self) -> None:
-        self._connection.sock.shutdown(socket.SHUT_RDWR)
+        if self._reader.is_alive():  # it ends with the API server
+            self._connection.sock.shutdown(socket.SHUT_RDWR)
         self._reader.join()
         self._connection.close()
 

@@ -1,6 +1,7 @@
 """Runs kubectl and helm against the development cluster, and never against another."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,11 @@ ENVIRONMENT = os.environ | {"KUBECONFIG": str(KUBECONFIG), "PATH": f"{ROOT}/.dev
 
 
 def run(*command: str | Path, stdin: str = "") -> str:
-    done = subprocess.run(command, input=stdin, env=ENVIRONMENT, cwd=ROOT, capture_output=True, text=True, check=False)
+    # A caller that has put off Ctrl-C wants its programs to finish too.
+    apart = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    done = subprocess.run(
+        command, input=stdin, env=ENVIRONMENT, cwd=ROOT, capture_output=True, text=True, start_new_session=apart
+    )
     assert done.returncode == 0, f"{' '.join(map(str, command))} exited {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
 

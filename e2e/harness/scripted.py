@@ -12,6 +12,7 @@ It takes the first reply of its script that fits a call, and says "ok" when ther
     body       the whole answer instead, as JSON or text
     headers    for the response
     events     the whole stream instead, as JSON objects or raw text
+    delay      seconds to think before it answers
     hold       waits for `release()` after this many events; an answer that is not streamed waits before it starts
     cut        drops the connection after this many events, or half way through an answer that is not streamed
 """
@@ -38,7 +39,7 @@ class ScriptedProvider:
         self.url = ""
         self.key: str | None = None  # if set, any other is refused
         self.replies: list[dict] = []
-        self.calls: list[dict] = []  # each {path, query, headers, body, port}
+        self.calls: list[dict] = []  # each {path, query, headers, body, port}, and the `usage` that it was served
         self._released = asyncio.Event()
         self._tls: web.TCPSite | None = None
         app = web.Application(client_max_size=2**26)
@@ -95,7 +96,10 @@ class ScriptedProvider:
         if "status" in reply or "body" in reply:
             error = {"error": {"type": "scripted_error", "message": reply.get("message", "scripted")}}
             return await self._answer(request, reply, reply.get("body", error))
-        answer, events = _SPEAKERS[request.path.rpartition("/")[2]](body, _complete(reply, body))
+        whole = _complete(reply, body)
+        answer, events = _SPEAKERS[request.path.rpartition("/")[2]](body, whole)
+        call["usage"] = whole["usage"]
+        await asyncio.sleep(reply.get("delay", 0))
         if body.get("stream"):
             return await self._stream(request, reply, reply.get("events", events))
         return await self._answer(request, reply, answer)

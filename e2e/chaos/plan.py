@@ -1,0 +1,88 @@
+"""What a run is to do. The seed fixes the order of its faults and all of its inputs; their timing is the cluster's."""
+
+import random
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    WORKER_KILLED = "worker killed"
+    WORKER_DELETED = "worker force-deleted"
+    WORKER_EVICTED = "worker evicted"
+    CHILD_DELETED = "child deleted"
+    CHILD_TERMINATED = "child terminated"
+    OPERATOR_KILLED = "only replica killed"
+    OPERATOR_STOPPED = "only replica stopped"
+    LEADER_KILLED = "leader killed"
+    LEADER_STOPPED = "leader stopped"
+    FOLLOWER_KILLED = "follower killed"
+    DATABASE_KILLED = "database killed"
+    API_KILLED = "API server killed"
+    WATCHES_EXPIRED = "watches expired"
+    VOLUME_FILLED = "volume filled"
+    KILLED_WHILE_FULL = "only replica killed on a full volume"
+
+
+# In each round of these, in a new order.
+BLOWS = [Fault.WORKER_KILLED, Fault.WORKER_DELETED, Fault.WORKER_EVICTED] * 5
+BLOWS += [Fault.CHILD_DELETED, Fault.CHILD_TERMINATED]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Outages come one after another. Blows to workers, and requests, go on beside them until all three are done."""
+
+    arrangement: str
+    outages: dict[Fault, int]
+    blows: int
+    requests: int
+    limit: float  # seconds, after which no further fault begins
+    rest: float = 5  # seconds between outages, on average
+    full_for: float = 18  # seconds; longer than the development chart's heartbeat timeout
+
+    def order(self, seed: int) -> list[Fault]:
+        outages = [fault for fault, count in self.outages.items() for _ in range(count)]
+        chance(seed, self.arrangement, "outages").shuffle(outages)
+        return outages
+
+
+def chance(seed: int, *who: object) -> random.Random:
+    """Each client and each line of faults has its own, so that none depends on how far another has got."""
+    return random.Random(" ".join(map(str, (seed, *who))))
+
+
+_ON_SQLITE = {
+    Fault.OPERATOR_KILLED: 5,
+    Fault.OPERATOR_STOPPED: 3,
+    Fault.VOLUME_FILLED: 2,
+    Fault.KILLED_WHILE_FULL: 1,
+    Fault.API_KILLED: 1,
+    Fault.WATCHES_EXPIRED: 1,
+}
+_ON_POSTGRESQL = {
+    Fault.LEADER_KILLED: 4,
+    Fault.LEADER_STOPPED: 3,
+    Fault.FOLLOWER_KILLED: 2,
+    Fault.DATABASE_KILLED: 3,
+    Fault.API_KILLED: 1,
+    Fault.WATCHES_EXPIRED: 1,
+}
+
+SIZES = {
+    "full": [Plan("sqlite", _ON_SQLITE, 90, 1100, 300), Plan("postgresql", _ON_POSTGRESQL, 90, 1100, 300)],
+    "once": [
+        Plan("sqlite", dict.fromkeys(_ON_SQLITE, 1), 20, 200, 200, rest=3),
+        Plan("postgresql", dict.fromkeys(_ON_POSTGRESQL, 1), 20, 200, 200, rest=3),
+    ],
+    "short": [
+        Plan(
+            "sqlite",
+            {Fault.OPERATOR_KILLED: 1, Fault.VOLUME_FILLED: 1, Fault.WATCHES_EXPIRED: 1},
+            blows=6,
+            requests=60,
+            limit=150,
+            rest=1,
+            full_for=2,
+        )
+    ],
+}

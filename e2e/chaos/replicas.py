@@ -1,0 +1,90 @@
+"""The operator's pods and their database: which is which, and how each is brought down."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from e2e.chaos import node
+from e2e.chaos.calls import Kubernetes, until
+from e2e.harness import Object
+from e2e.harness.api import collection
+from e2e.harness.release import NAMESPACE
+
+_LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/procfab"
+
+
+class Replicas:
+    def __init__(self, kubernetes: Kubernetes, count: int, folder: Path) -> None:
+        self._kubernetes, self._count, self._folder = kubernetes, count, folder
+        self._dead: set[str | None] = set()  # containers that a pod's status may still show as running
+
+    async def ready(self) -> list[Object]:
+        async def all_ready() -> list[Object] | None:
+            pods = [pod for pod in await self._pods() if _is_ready(pod) and node.container_of(pod) not in self._dead]
+            return pods if len(pods) == self._count else None
+
+        return await until(all_ready)
+
+    async def leader(self) -> Object:
+        return await until(lambda: self._pick(leads=True))
+
+    async def follower(self) -> Object:
+        return await until(lambda: self._pick(leads=False))
+
+    async def kill(self, pod: Object) -> bool:
+        """The kubelet starts a container again at once only the first time. After that, its pod is replaced."""
+        await self._keep_log(pod)
+        if not await node.send("SIGKILL", pod):
+            return False
+        self._dead.add(node.container_of(pod))
+        if pod["status"]["containerStatuses"][0]["restartCount"]:
+            await self._kubernetes.insist("DELETE", _path(pod), or_else=404)
+        return True
+
+    async def stop(self, pod: Object) -> bool:
+        await self._keep_log(pod)
+        self._dead.add(node.container_of(pod))
+        return (await self._kubernetes.call("DELETE", _path(pod))).ok
+
+    async def kill_database(self) -> bool:
+        raise NotImplementedError
+
+    @asynccontextmanager
+    async def frozen(self) -> AsyncIterator[None]:
+        pods = await self.ready()
+        try:
+            await asyncio.gather(*(node.send("SIGSTOP", pod) for pod in pods))
+            yield
+        finally:
+            await asyncio.gather(*(node.send("SIGCONT", pod) for pod in pods))
+
+    async def keep_logs(self) -> None:
+        for pod in await self._pods():
+            await self._keep_log(pod)
+
+    async def _keep_log(self, pod: Object) -> None:
+        restarts = next(iter(pod["status"].get("containerStatuses", ())), {}).get("restartCount", 0)
+        for life, query in {restarts - 1: "?previous=true", restarts: ""}.items():
+            if life >= 0 and (reply := await self._kubernetes.call("GET", f"{_path(pod)}/log{query}")).ok:
+                (self._folder / f"{pod['metadata']['name']}.{life}.log").write_text(reply.body["message"])
+
+    async def _pick(self, *, leads: bool) -> Object | None:
+        pods = await self.ready()
+        if self._count == 1:
+            return pods[0]
+        holder = (await self._kubernetes.get(_LEASE))["spec"].get("holderIdentity") or ""
+        leaders = [pod for pod in pods if holder.startswith(pod["metadata"]["name"])]
+        return leaders and next(pod for pod in pods if (pod in leaders) == leads)
+
+    async def _pods(self) -> list[Object]:
+        return await self._kubernetes.list("Pod", NAMESPACE, "app.kubernetes.io/name=procfab")
+
+
+def _path(pod: Object) -> str:
+    return f"{collection('Pod', pod['metadata']['namespace'])}/{pod['metadata']['name']}"
+
+
+def _is_ready(pod: Object) -> bool:
+    statuses = pod["status"].get("containerStatuses", ())
+    return "deletionTimestamp" not in pod["metadata"] and any(status["ready"] for status in statuses)

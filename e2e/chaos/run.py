@@ -1,0 +1,128 @@
+"""One arrangement from start to end: set it up, work under faults, gather the evidence, and put the cluster back."""
+
+import asyncio
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from e2e.chaos import evidence, node, workload
+from e2e.chaos.arrangements import ARRANGEMENTS
+from e2e.chaos.blows import Blows
+from e2e.chaos.calls import Kubernetes
+from e2e.chaos.clients import Clients
+from e2e.chaos.ledger import Ledger, Record
+from e2e.chaos.outages import PROBE, Outages
+from e2e.chaos.plan import Plan, chance
+from e2e.chaos.replicas import Replicas
+from e2e.harness import Api, ApiError, Namespace, Provider, eventually
+from e2e.harness.callers import Application
+from e2e.harness.release import NAMESPACE
+
+PATIENCE = 90  # seconds for an outage to end, for open requests to end, and for pods and rights to go
+
+
+def run(plan: Plan, seed: int, folder: Path) -> Record:
+    with _interrupt_put_off() as interrupted, ExitStack() as stack:
+        api = Api()
+        replicas = stack.enter_context(ARRANGEMENTS[plan.arrangement](api))
+        ns = stack.enter_context(Namespace(api, "chaos"))
+        provider = workload.install(ns)
+        ns.process(PROBE, "archive", type="Scoped", resident=True)
+        token = Application(ns, "", "runner").token
+        address = api.call("GET", f"/api/v1/namespaces/{NAMESPACE}/services/procfab")["spec"]["clusterIP"]
+        socket = stack.enter_context(node.forwarded(f"{address}:8080"))
+        ledger = stack.enter_context(closing(Ledger(folder)))
+        ledger.note("setting", seed=seed, began=time.time(), budget=workload.BUDGET, replicas=replicas, **vars(plan))
+        stack.callback(_reconnect, api)
+
+        async def main() -> None:
+            kubernetes = Kubernetes.of(api)
+            clients = Clients(ledger, kubernetes, ns.name, socket, token)
+            async with kubernetes.session, clients.http.session:
+                storm = _Storm(plan, seed, ledger, kubernetes, clients, Replicas(kubernetes, replicas, folder))
+                task = asyncio.create_task(storm.run(api, provider))
+                while not (task.done() or interrupted.is_set()):
+                    await asyncio.wait([task], timeout=0.2)
+                task.cancel()
+                with suppress(asyncio.CancelledError):
+                    await task
+
+        asyncio.run(main())
+    return Record.read(folder)
+
+
+class _Storm:
+    def __init__(
+        self, plan: Plan, seed: int, ledger: Ledger, kubernetes: Kubernetes, clients: Clients, replicas: Replicas
+    ) -> None:
+        self._plan, self._seed, self._ledger = plan, seed, ledger
+        self._kubernetes, self._clients, self._replicas = kubernetes, clients, replicas
+        self._workload = workload.Workload(clients, kubernetes, seed)
+        self._blows = Blows(ledger, kubernetes, clients.namespace, seed)
+        self._outages = Outages(ledger, kubernetes, clients, replicas, self._workload, self._blows, seed)
+
+    async def run(self, api: Api, provider: Provider) -> None:
+        self._workload.start()
+        try:
+            calm = asyncio.Event()
+            async with asyncio.timeout(self._plan.limit + 2 * PATIENCE), asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._blows.rain(calm))
+                await self._rage()
+                calm.set()
+            await self._workload.finish(PATIENCE)
+            api.hang_up()
+            async with asyncio.timeout(2 * PATIENCE):
+                await evidence.gather(self._ledger, self._kubernetes, self._clients, provider, PATIENCE)
+        finally:
+            self._workload.abandon()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(5):
+                    await self._replicas.keep_logs()
+
+    async def _rage(self) -> None:
+        plan, ledger, dice = self._plan, self._ledger, chance(self._seed, "rests")
+        for fault in plan.order(self._seed):
+            await asyncio.sleep(dice.uniform(0.5, 1.5) * plan.rest)
+            if ledger.now > plan.limit:
+                return
+            print(f"{ledger.now:5.0f} s  {fault}", flush=True)
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await self._outages.cause(fault)
+            except TimeoutError:
+                ledger.note("evidence", unrecovered=fault)
+                return
+        while ledger.now < plan.limit and (
+            self._blows.landed < plan.blows or len(ledger.record.accepted) < plan.requests
+        ):
+            await asyncio.sleep(0.5)
+
+
+def _reconnect(api: Api) -> None:
+    """The run may have been interrupted while the API server was dead."""
+
+    def is_back() -> bool:
+        api.hang_up()
+        with suppress(OSError, ApiError):
+            return api.call("GET", "/readyz") == "ok"
+        return False
+
+    eventually(is_back, "the API server")
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[threading.Event]:
+    """A signal ends the faults at once, and the program only when the cluster has been put back."""
+    interrupted = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {each: signal.signal(each, lambda *_: interrupted.set()) for each in signals}
+    try:
+        yield interrupted
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt

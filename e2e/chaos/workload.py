@@ -1,0 +1,135 @@
+"""The work: streams of messages to residents, trees of processes, and trees that spend until a budget stops them."""
+
+import asyncio
+import itertools
+import random
+from collections.abc import Coroutine
+from pathlib import Path
+
+from e2e.chaos.calls import Kubernetes, until
+from e2e.chaos.clients import Clients
+from e2e.chaos.plan import chance
+from e2e.harness import Namespace, Object, Provider
+
+SCRIBES = ("scribe-1", "scribe-2", "scribe-3")
+SPECIALIST = "archive"
+BUDGET = 3000  # tokens for a tree; the provider serves 120 at each call
+LONGEST_ALARM = 2.0
+# A binding outside its pod's namespace cannot belong to the pod, so only the operator can remove it.
+RULES = [
+    {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
+    {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"], "namespaces": ["*"]},
+]
+
+_WITNESSES = Path(__file__).with_name("witnesses")
+
+
+def install(ns: Namespace) -> Provider:
+    provider = Provider(ns, {"repeat": True, "delay": 0.4, "usage": {"input": 20, "output": 100}})
+
+    def contract(name: str, witness: str, worker: Object, limits: Object | None = None, **capabilities: object) -> None:
+        worker = worker | {"script": (_WITNESSES / f"{witness}.py").read_text()}
+        constraints = {"stallTimeout": "30s"} | (limits or {})
+        failure = {"retries": 20, "backoff": "50ms"}  # for workers that are killed; the checker accounts for each
+        ns.contract(name, None, worker=worker, constraints=constraints, failure=failure, capabilities=capabilities)
+
+    branch, spender, model = [{"contract": "branch"}], [{"contract": "spender"}], provider.endpoint().name
+    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"}, delegates=branch, kubernetes=RULES[:1])
+    contract("spender", "branch", {}, {"budget": {"tokens": BUDGET}}, delegates=spender, models=[model])
+    contract("archive", "scribe", {})
+    ns.process(SPECIALIST, "archive", type="Specialist")
+    contract("scribe", "scribe", {"warm": 1}, delegates=branch, specialists=[SPECIALIST], kubernetes=RULES)
+    for name in SCRIBES:
+        ns.process(name, "scribe", type="Scoped", resident=True)
+    return provider
+
+
+class Workload:
+    def __init__(self, clients: Clients, kubernetes: Kubernetes, seed: int) -> None:
+        self._clients, self._kubernetes, self._seed = clients, kubernetes, seed
+        self._ending = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._numbers = itertools.count(1)
+
+    def start(self) -> None:
+        for scribe in SCRIBES:
+            for number, via in enumerate(("http", "http", "http", "object")):
+                self._add(self._stream(f"{scribe}-{number}", scribe, via))
+        self._add(self._grow("tree", "branch", pause=4))
+        self._add(self._grow("spend", "spender", pause=15))
+
+    async def finish(self, patience: float) -> None:
+        """Sends no more, and waits for what is open. What is still open after that is stuck."""
+        self._ending.set()
+        done, _ = await asyncio.wait(self._tasks, timeout=patience)
+        self.abandon()
+        for task in done:
+            task.result()
+
+    def abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def hostage(self) -> str:
+        """Starts a parent whose only child sleeps until it is stopped, and returns that child's name."""
+        id, namespace = f"hostage-{next(self._numbers)}", self._clients.namespace
+        plan = {"id": id, "awaits": True, "parts": [{"value": 1, "sleep": "1h"}]}
+        self._add(self._clients.request(id, "run", "object", "branch", plan))
+
+        async def child() -> str | None:
+            children = await self._kubernetes.list("AgentProcess", namespace, f"procfab.dev/parent={id}")
+            return next((each["metadata"]["name"] for each in children if "phase" in each["status"]), None)
+
+        return await until(child)
+
+    def send_bulk(self) -> None:
+        """A message that takes room: the store may have a few megabytes to reuse before it needs more."""
+        id = f"bulk-{next(self._numbers)}"
+        self._add(self._clients.request(id, "message", "http", SCRIBES[0], {"id": id}, padding=2**20))
+
+    def _add(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.append(asyncio.create_task(work))
+
+    async def _rest(self, seconds: float) -> None:
+        await asyncio.wait([ending := asyncio.create_task(self._ending.wait())], timeout=seconds)
+        ending.cancel()
+
+    async def _stream(self, client: str, scribe: str, via: str) -> None:
+        dice = chance(self._seed, client)
+        for number in itertools.count(1):
+            await self._rest(dice.uniform(0, 0.4))
+            if self._ending.is_set():
+                return
+            id = f"{client}-{number}"
+            await self._clients.request(id, "message", via, scribe, _message(dice, id))
+
+    async def _grow(self, client: str, contract: str, pause: float) -> None:
+        dice = chance(self._seed, client)
+        for number in itertools.count(1):
+            id = f"{client}-{number}"
+            plan = _tree(dice, 2) if contract == "branch" else {"awaits": True, "parts": [{"spend": id}] * 2}
+            await self._clients.request(id, "run", dice.choice(("http", "object")), contract, plan | {"id": id})
+            await self._rest(dice.uniform(0.5, 1.5) * pause)
+            if self._ending.is_set():
+                return
+
+
+def _message(dice: random.Random, id: str) -> Object:
+    message = {"id": id, "work": round(dice.uniform(0, 0.3), 2)}
+    if dice.random() < 0.01:
+        return message | {"child": _leaf(dice)}
+    if dice.random() < 0.06:
+        message["ask"] = SPECIALIST
+    if dice.random() < 0.08:
+        message["alarm"] = round(dice.uniform(0.1, LONGEST_ALARM), 2)
+    return message
+
+
+def _tree(dice: random.Random, depth: int) -> Object:
+    parts = [_leaf(dice), _tree(dice, depth - 1) if depth > 1 and dice.random() < 0.5 else _leaf(dice)]
+    return {"awaits": dice.random() < 0.5, "parts": parts}
+
+
+def _leaf(dice: random.Random) -> Object:
+    leaf = {"value": dice.randrange(1, 10**6), "work": round(dice.uniform(0, 2), 2)}
+    return leaf | ({"sleep": 1} if dice.random() < 0.3 else {})

@@ -7,7 +7,7 @@ IN_CLUSTER := . .dev/env &&
 E2E_WORKERS ?= 6
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e generate dist fanout bench
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e generate dist fanout bench chaos
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -73,3 +73,6 @@ fanout: up ## Run a 500-way fan-out, and check that the parent holds no pod whil
 bench: up ## Measure speed and scale beside a Job, Temporal and LiteLLM. ARGS=--help lists the rows
 	@$(CLUSTER)/peers
 	$(IN_CLUSTER) python -m e2e.measure $(ARGS)
+
+chaos: postgres ## Work under 200 faults, and check what clients were told. ARGS=--help lists the options
+	$(IN_CLUSTER) python -m e2e.chaos $(ARGS)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from e2e.chaos import node
 from e2e.chaos.workload import RULES
 from e2e.harness import Api, Release, kubectl
+from e2e.harness.database import on_postgres
 from e2e.harness.release import NAMESPACE
 
 _CEILING = {"kubernetes": RULES}
@@ -30,8 +31,14 @@ def sqlite(api: Api) -> Iterator[int]:
         yield 1
 
 
+@contextmanager
+def postgresql(api: Api) -> Iterator[int]:
+    with on_postgres(api, replicas=2, ceiling=_CEILING):
+        yield 2
+
+
 def _remove_volume() -> None:
     kubectl("-n", NAMESPACE, "delete", f"pvc/{_VOLUME}", f"pv/{_VOLUME}", "--ignore-not-found", "--timeout=60s")
 
 
-ARRANGEMENTS = {"sqlite": sqlite}
+ARRANGEMENTS = {"sqlite": sqlite, "postgresql": postgresql}

@@ -11,7 +11,7 @@ from e2e.chaos.calls import Kubernetes, until
 from e2e.chaos.clients import Clients
 from e2e.chaos.ledger import Ledger
 from e2e.chaos.plan import Fault, chance
-from e2e.chaos.replicas import Replicas
+from e2e.chaos.servers import Database, Replicas
 from e2e.chaos.workload import SPECIALIST, Workload
 from e2e.harness import Object
 from e2e.harness.api import collection
@@ -34,6 +34,7 @@ class Outages:
     ) -> None:
         self._ledger, self._kubernetes, self._clients = ledger, kubernetes, clients
         self._replicas, self._workload, self._blows = replicas, workload, blows
+        self._database = Database(kubernetes, 1, ledger.folder)
         self._dice = chance(seed, "lengths")
         self._probes = itertools.count(1)
 
@@ -55,7 +56,7 @@ class Outages:
             case Fault.FOLLOWER_KILLED:
                 return await replicas.kill(await replicas.follower())
             case Fault.DATABASE_KILLED:
-                return await replicas.kill_database()
+                return await self._kill_database()
             case Fault.API_KILLED:
                 await self._kill_api_server(self._dice.randint(5, 10))
                 return True
@@ -66,6 +67,10 @@ class Outages:
             case Fault.KILLED_WHILE_FULL:
                 return await self._fill(self._kill_and_linger)
         raise ValueError(f"{fault} is no outage")
+
+    async def _kill_database(self) -> bool:
+        (pod,) = await self._database.ready()
+        return await self._database.kill(pod) and bool(await self._database.ready())
 
     async def _kill_api_server(self, seconds: int) -> None:
         await node.order("crash-api", seconds)

@@ -16,7 +16,7 @@ from e2e.chaos.clients import Clients
 from e2e.chaos.ledger import Ledger, Record
 from e2e.chaos.outages import PROBE, Outages
 from e2e.chaos.plan import Plan, chance
-from e2e.chaos.replicas import Replicas
+from e2e.chaos.servers import Replicas
 from e2e.harness import Api, ApiError, Namespace, Provider, eventually
 from e2e.harness.callers import Application
 from e2e.harness.release import NAMESPACE

@@ -4,17 +4,23 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import ClassVar
 
 from e2e.chaos import node
 from e2e.chaos.calls import Kubernetes, until
-from e2e.harness import Object
+from e2e.harness import Object, database
 from e2e.harness.api import collection
 from e2e.harness.release import NAMESPACE
 
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/procfab"
 
 
-class Replicas:
+class Servers:
+    """The pods of a Deployment. Their logs are kept in the folder before they go."""
+
+    namespace: ClassVar[str]
+    labels: ClassVar[str]
+
     def __init__(self, kubernetes: Kubernetes, count: int, folder: Path) -> None:
         self._kubernetes, self._count, self._folder = kubernetes, count, folder
         self._dead: set[str | None] = set()  # containers that a pod's status may still show as running
@@ -25,12 +31,6 @@ class Replicas:
             return pods if len(pods) == self._count else None
 
         return await until(all_ready)
-
-    async def leader(self) -> Object:
-        return await until(lambda: self._pick(leads=True))
-
-    async def follower(self) -> Object:
-        return await until(lambda: self._pick(leads=False))
 
     async def kill(self, pod: Object) -> bool:
         """The kubelet starts a container again at once only the first time. After that, its pod is replaced."""
@@ -46,9 +46,6 @@ class Replicas:
         await self._keep_log(pod)
         self._dead.add(node.container_of(pod))
         return (await self._kubernetes.call("DELETE", _path(pod))).ok
-
-    async def kill_database(self) -> bool:
-        raise NotImplementedError
 
     @asynccontextmanager
     async def frozen(self) -> AsyncIterator[None]:
@@ -69,16 +66,30 @@ class Replicas:
             if life >= 0 and (reply := await self._kubernetes.call("GET", f"{_path(pod)}/log{query}")).ok:
                 (self._folder / f"{pod['metadata']['name']}.{life}.log").write_text(reply.body["message"])
 
+    async def _pods(self) -> list[Object]:
+        return await self._kubernetes.list("Pod", self.namespace, self.labels)
+
+
+class Database(Servers):
+    namespace, labels = database.HOME, "app=postgres"
+
+
+class Replicas(Servers):
+    namespace, labels = NAMESPACE, "app.kubernetes.io/name=procfab"
+
+    async def leader(self) -> Object:
+        return await until(lambda: self._pick(leads=True))
+
+    async def follower(self) -> Object:
+        return await until(lambda: self._pick(leads=False))
+
     async def _pick(self, *, leads: bool) -> Object | None:
         pods = await self.ready()
         if self._count == 1:
             return pods[0]
-        holder = (await self._kubernetes.get(_LEASE))["spec"].get("holderIdentity") or ""
-        leaders = [pod for pod in pods if holder.startswith(pod["metadata"]["name"])]
+        holder = (await self._kubernetes.get(_LEASE))["spec"].get("holderIdentity")
+        leaders = [pod for pod in pods if pod["metadata"]["name"] == holder]
         return leaders and next(pod for pod in pods if (pod in leaders) == leads)
-
-    async def _pods(self) -> list[Object]:
-        return await self._kubernetes.list("Pod", NAMESPACE, "app.kubernetes.io/name=procfab")
 
 
 def _path(pod: Object) -> str:

@@ -12,7 +12,7 @@ from e2e.chaos.clients import Clients
 from e2e.chaos.ledger import Ledger
 from e2e.chaos.plan import Fault, chance
 from e2e.chaos.servers import Database, Replicas
-from e2e.chaos.workload import SPECIALIST, Workload
+from e2e.chaos.workload import SPECIALIST, Hostage, Workload
 from e2e.harness import Object
 from e2e.harness.api import collection
 
@@ -39,14 +39,16 @@ class Outages:
         self._probes = itertools.count(1)
 
     async def cause(self, fault: Fault) -> None:
-        hostage = await self._workload.hostage() if fault is Fault.WATCHES_EXPIRED else ""
+        hostage = await self._workload.hostage() if fault is Fault.WATCHES_EXPIRED else None
         began = self._ledger.now
         async with self._timing() as waits:
             landed = await self._strike(fault, hostage)
             await self._replicas.ready()
+        if hostage:
+            await asyncio.wait([hostage.client])
         self._ledger.note("fault" if landed else "miss", kind=fault, began=began, **waits)
 
-    async def _strike(self, fault: Fault, hostage: str) -> bool:
+    async def _strike(self, fault: Fault, hostage: Hostage | None) -> bool:
         replicas = self._replicas
         match fault:
             case Fault.OPERATOR_KILLED | Fault.LEADER_KILLED:
@@ -61,7 +63,7 @@ class Outages:
                 await self._kill_api_server(self._dice.randint(5, 10))
                 return True
             case Fault.WATCHES_EXPIRED:
-                return await self._expire_watches(hostage)
+                return await self._expire_watches(hostage.name)
             case Fault.VOLUME_FILLED:
                 return await self._fill(lambda: asyncio.sleep(self._ledger.record.setting["full_for"], True))
             case Fault.KILLED_WHILE_FULL:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 from collections.abc import Coroutine
+from dataclasses import dataclass
 from pathlib import Path
 
 from e2e.chaos.calls import Kubernetes, until
@@ -22,6 +23,14 @@ RULES = [
 ]
 
 _WITNESSES = Path(__file__).with_name("witnesses")
+
+
+@dataclass(frozen=True)
+class Hostage:
+    """A child that sleeps until it is stopped, and the client that waits for its parent."""
+
+    name: str
+    client: asyncio.Task[None]
 
 
 def install(ns: Namespace) -> Provider:
@@ -70,25 +79,25 @@ class Workload:
         for task in self._tasks:
             task.cancel()
 
-    async def hostage(self) -> str:
-        """Starts a parent whose only child sleeps until it is stopped, and returns that child's name."""
+    async def hostage(self) -> Hostage:
         id, namespace = f"hostage-{next(self._numbers)}", self._clients.namespace
         plan = {"id": id, "awaits": True, "parts": [{"value": 1, "sleep": "1h"}]}
-        self._add(self._clients.request(id, "run", "object", "branch", plan))
+        parent = self._add(self._clients.request(id, "run", "object", "branch", plan))
 
         async def child() -> str | None:
             children = await self._kubernetes.list("AgentProcess", namespace, f"procfab.dev/parent={id}")
             return next((each["metadata"]["name"] for each in children if "phase" in each["status"]), None)
 
-        return await until(child)
+        return Hostage(await until(child), parent)
 
     def send_bulk(self) -> None:
         """A message that takes room: the store may have a few megabytes to reuse before it needs more."""
         id = f"bulk-{next(self._numbers)}"
         self._add(self._clients.request(id, "message", "http", SCRIBES[0], {"id": id}, padding=2**20))
 
-    def _add(self, work: Coroutine[None, None, None]) -> None:
-        self._tasks.append(asyncio.create_task(work))
+    def _add(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._tasks.append(task := asyncio.create_task(work))
+        return task
 
     async def _rest(self, seconds: float) -> None:
         await asyncio.wait([ending := asyncio.create_task(self._ending.wait())], timeout=seconds)

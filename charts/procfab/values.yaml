@@ -4,6 +4,12 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
+# Each serves the API and the gateway, and one reconciles. More than one needs store.postgres.
+replicas: 1
+
+# With store.postgres: how long a replica that is stopping may take to finish its model and tool calls.
+drainSeconds: 120
+
 # The namespaces that the operator serves, which must exist. Empty means all.
 # When some are named, it holds no rights over objects in any other.
 namespaces: []
@@ -159,3 +165,5 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Empty spreads several replicas over nodes and zones, as far as that is possible.
+topologySpreadConstraints: []

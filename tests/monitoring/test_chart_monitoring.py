@@ -48,6 +48,11 @@ def decisions(values):
 # For each alert: the labels that it fires with at 70 minutes, what makes it fire, and cases that must not.
 CASES = {
     "ProcfabDown": ({}, [series("up", "1x50 0x40")], [series("up", "1x67 0x20")]),
+    "ProcfabNoLeader": (
+        {},
+        [series("procfab_leader", "1x50 0x40", pod="a"), series("procfab_leader", NONE, pod="b")],
+        [series("procfab_leader", "1x50 0x40", pod="a"), series("procfab_leader", "0x52 1x38", pod="b")],
+    ),
     "ProcfabStoreFailing": (
         {},
         [series("procfab_store_errors_total", STEADY)],

@@ -6,13 +6,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from procfab.kernel.core import Kernel
 from procfab.kube.cache import Cache
 from procfab.model import kinds
-from procfab.reconciler.queue import Queue
 from procfab.server.metrics import Metrics
 from procfab.server.timing import TimedStore
 from procfab.store.connection import StoreError
 from tests.support.world import RESIDENT, hang
 
 CLIENT = SimpleNamespace(calls={})
+DUTIES = SimpleNamespace(is_leading=True, backlog=0, errors=0)
 
 
 async def answers(ctx, input):
@@ -33,7 +33,7 @@ def cache():
 
 def restarted(world, cache):
     store = TimedStore(world.store)
-    return Metrics(Kernel(store, world.kernel.settings), CLIENT, Queue(str), cache, store)
+    return Metrics(Kernel(store, world.kernel.settings), CLIENT, DUTIES, cache, store)
 
 
 async def scrape(metrics, name="", **labels):
@@ -56,7 +56,7 @@ async def test_gauges_are_right_after_a_restart_and_zero_for_an_unused_contract(
 
 
 async def test_a_deleted_contracts_series_stay_to_be_scraped_and_then_go(world, cache):
-    metrics = Metrics(world.kernel, CLIENT, Queue(str), cache, TimedStore(world.store))
+    metrics = Metrics(world.kernel, CLIENT, DUTIES, cache, TimedStore(world.store))
     for name in ("a", "b"):
         await world.contract(name, answers)
         await world.start(name, input=1)

@@ -99,7 +99,7 @@ async def test_a_restart_reports_a_call_under_way_as_unknown_and_makes_the_one_i
         await until(lambda: hosted.app.calls)
         await world.start("second", "c", input={"tool": "echo"})
     successor = Kernel(world.store, world.kernel.settings, world.kernel.clock)
-    successor.listeners = world.kernel.listeners
+    successor.listeners, successor.watchers = world.kernel.listeners, world.kernel.watchers
     await successor.run(close_orphans)
     async with Runner(successor, servers):
         assert (await ended(world, "first")).result.startswith("OutcomeUnknown: the operator stopped")

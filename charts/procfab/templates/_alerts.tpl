@@ -19,6 +19,13 @@ ProcfabDown:
   annotations:
     summary: The Process Fabric operator is down.
     description: No work starts and no worker is answered. Read the operator's log.
+ProcfabNoLeader:
+  expr: max(procfab_leader{ {{- $job }}}) == 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: No replica of the Process Fabric operator reconciles.
+    description: No pod starts and no status changes. Leading takes both the Kubernetes API and the store; read the log.
 ProcfabStoreFailing:
   expr: sum(increase(procfab_store_errors_total{ {{- $job }}}[5m])) > 0
   for: 5m

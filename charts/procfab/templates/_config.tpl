@@ -12,6 +12,7 @@ tracing: {{ pick .Values.tracing "endpoint" "sampleRatio" | toJson }}
 {{- end }}
 logLevel: {{ .Values.logLevel }}
 {{- if (.Values.store.postgres).secret }}
+drainSeconds: {{ .Values.drainSeconds | default 120 | int }}
 store: {postgresUrlFile: /etc/procfab-postgres/{{ .Values.store.postgres.key | default "url" }}}
 {{- else }}
 store: {path: /var/lib/procfab/store.db}

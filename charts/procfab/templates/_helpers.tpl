@@ -17,6 +17,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ ternary "http" "https" (empty .Values.tls.secretName) }}
 {{- end -}}
 
+{{/* Values kept from an earlier release by --reuse-values may have none. */}}
+{{- define "procfab.replicas" -}}
+{{ ternary .Values.replicas 1 (hasKey .Values "replicas") | int }}
+{{- end -}}
+
+{{/* Not empty if the Deployment that is in the cluster now has its store on a volume. */}}
+{{- define "procfab.runsOnSqlite" -}}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace (include "procfab.name" .) -}}
+{{- range dig "spec" "template" "spec" "volumes" list $live -}}
+{{- if and (eq .name "store") .persistentVolumeClaim }}yes{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes (list $ image). */}}
 {{- define "procfab.image" -}}
 {{- $image := index . 1 -}}

@@ -1,4 +1,9 @@
 {{- $name := include "procfab.name" . -}}
+{{- $isShared := (.Values.store.postgres).secret -}}
+{{- $replicas := int (include "procfab.replicas" .) -}}
+{{- if and (gt $replicas 1) (not $isShared) }}
+{{- fail (printf "replicas is %d, but a SQLite store serves only one; name a PostgreSQL Secret in store.postgres.secret, or set replicas to 1" $replicas) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,9 +11,15 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "procfab.labels" . | nindent 4 }}
 spec:
-  # The SQLite store has one writer.
-  replicas: 1
+  replicas: {{ $replicas }}
+  {{- if and $isShared (not (include "procfab.runsOnSqlite" .)) }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- else }}
+  # An operator on SQLite holds no Lease, and must not overlap with another.
   strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels: {{- include "procfab.selector" . | nindent 6 }}
   template:
@@ -22,6 +33,23 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
+      {{- if $isShared }}
+      terminationGracePeriodSeconds: {{ add (include "procfab.config" . | fromYaml).drainSeconds 15 }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- else }}
+      {{- if gt $replicas 1 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {{ include "procfab.selector" $ | fromYaml | toJson }}}
+          matchLabelKeys: [pod-template-hash] # or the pods that an upgrade replaces would count
+        {{- end }}
+      {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -67,7 +95,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/procfab, readOnly: true}
-            {{- if (.Values.store.postgres).secret }}
+            {{- if $isShared }}
             - {name: store, mountPath: /etc/procfab-postgres, readOnly: true}
             {{- else }}
             - {name: store, mountPath: /var/lib/procfab}
@@ -84,7 +112,7 @@ spec:
         - name: config
           configMap: {name: {{ $name }}}
         - name: store
-          {{- if (.Values.store.postgres).secret }}
+          {{- if $isShared }}
           secret: {secretName: {{ quote .Values.store.postgres.secret }}, defaultMode: 0440}
           {{- else }}
           persistentVolumeClaim: {claimName: {{ .Values.store.existingClaim | default (printf "%s-store" $name) | quote }}}

@@ -29,6 +29,8 @@ async def get_logs(call: Call[Position]) -> web.Response:
     process, clock = await call.process(), asyncio.get_running_loop().time
     give_up = clock() + call.query.wait
     while not ((log := await _read(call, process.id)).items or log.ended or clock() >= give_up):
+        if call.backend.signals.is_dismissed:
+            break
         await asyncio.sleep(_LOOK_EVERY)
     return reply(log)
 

@@ -126,7 +126,7 @@ async def _events(call: Call[Streaming], report: RequestReport, position: int) -
 
     clock = asyncio.get_running_loop().time
     give_up = math.inf if call.query.wait is None else clock() + call.query.wait
-    while not shown or clock() < give_up:
+    while not shown or (clock() < give_up and not call.backend.signals.is_dismissed):
         output = await call.backend.signals.poll(request.process, news, min(_KEEP_ALIVE, give_up - clock()))
         if output is None:
             yield ": still here\n\n"

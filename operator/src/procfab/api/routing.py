@@ -28,7 +28,7 @@ PREFIX = "/v1/namespaces/{namespace}"
 MAX_WAIT = 300
 KEY_PATTERN = r"^[!-~]([ -~]{0,253}[!-~])?$"
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
-_UNTIL_SEEN = 20.0  # for the reconciler to record an object that exists
+_UNTIL_SEEN = 30.0  # for the reconciler to record an object that exists, even if its leader has just died
 
 READ = Right("get", kinds.PROCESS, is_named=True)
 
@@ -73,7 +73,7 @@ class Backend:
 
     async def once_seen(self, address: Address, look: Callable[[], Awaitable[T | None]]) -> T:
         """What `look` finds, as soon as the store knows the process."""
-        found = await self.signals.poll(address.uid or "", look, _UNTIL_SEEN if address.uid else 0)
+        found = await self.signals.poll(address.uid or "", look, _UNTIL_SEEN if address.uid else 0, is_firm=True)
         if found is not None:
             return found
         if address.uid and self.cache.living(kinds.PROCESS, address.namespace, address.name):

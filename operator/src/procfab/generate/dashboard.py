@@ -56,6 +56,7 @@ _ROWS = {
         _Panel("Spend", "currencyUSD", {_WHOSE: _recent("procfab_model_usd_total", "namespace, contract")}),
     ],
     "Operator": [
+        _Panel("Replicas", "short", {"up": "count(procfab_leader)", "leading": "sum(procfab_leader)"}),
         _Panel("Reconcile queue", "short", {"objects": "sum(procfab_reconcile_queue_depth)"}),
         _Panel(
             "Errors",

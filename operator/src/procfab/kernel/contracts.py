@@ -2,6 +2,7 @@
 
 import hashlib
 
+from procfab.kernel.cues import Cue, Topic
 from procfab.kernel.work import Work
 from procfab.model.contract import Version
 from procfab.model.reasons import Cause, Phase
@@ -28,6 +29,16 @@ def observe(work: Work, namespace: str, name: str, found: Version | Cause | None
         work.touch(process)
     for pod in work.tx.find(Pod, namespace=namespace, contract=name, process=SET, order="id"):
         work.touch(work.process(pod.process))
+
+
+def confirm(work: Work, namespace: str, name: str, found: Version | Cause | None) -> bool:
+    """Whether the store has the contract as `found`. If not, the leader is told to look at it."""
+    id = f"{namespace}/{name}"
+    contract = work.tx.get(Contract, id)
+    recorded = contract and (work.version(contract.version) if contract.version else contract.problem)
+    if recorded != found:
+        work.cues.append(Cue(Topic.CONTRACT, id))
+    return recorded == found
 
 
 def _keep(work: Work, contract: str, version: Version) -> str:

@@ -9,7 +9,8 @@ from typing import TypeVar
 from procfab.kernel import model_calls, tool_calls
 from procfab.kernel.callers import Caller
 from procfab.kernel.core import Kernel
-from procfab.kernel.signals import SETTLED, Signals
+from procfab.kernel.cues import SETTLED
+from procfab.kernel.signals import Signals
 from procfab.kernel.work import Work
 from procfab.model.reasons import Cause
 from procfab.model.records import Call
@@ -94,10 +95,14 @@ def insist(record: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
 
 
 def close_orphans(work: Work) -> None:
+    """For an operator that has the store to itself, so that any other has stopped."""
+    calls = work.tx.find(Call, runner=SET, order="created_at")
+    close_lost(work, [call for call in calls if call.runner != work.runner])
+
+
+def close_lost(work: Work, calls: list[Call]) -> None:
     """Ends the calls that an operator was making when it stopped."""
-    for call in work.tx.find(Call, runner=SET, order="created_at"):
-        if call.runner == work.runner:
-            continue
+    for call in calls:
         if call.tool is None:
             model_calls.write_off(work, call)
         else:

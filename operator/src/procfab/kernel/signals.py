@@ -2,42 +2,48 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from procfab.kernel.core import Kernel, News
-from procfab.kernel.facts import ModelCalled
+from procfab.kernel.core import Kernel
+from procfab.kernel.cues import Cue, Topic
 
 T = TypeVar("T")
-
-SETTLED = "a model call was settled"  # listened for in place of a process
 
 
 class Signals:
     def __init__(self, kernel: Kernel) -> None:
+        self.is_dismissed = False
         self._waiting: dict[str, set[asyncio.Event]] = defaultdict(set)
-        kernel.listeners.append(self._hear)
+        kernel.watchers.append(self._hear)
 
-    def _hear(self, news: News) -> None:
-        settled = [SETTLED] if any(isinstance(fact, ModelCalled) for fact in news.facts) else []
-        ended = [request.id for _, request in news.ended]  # a request's id or a pod's may stand for a process
-        for subject in (
-            *(process.id for process in news.processes),
-            *(pod.id for pod in news.warm_pods),
-            *ended,
-            *settled,
-        ):
+    def dismiss(self) -> None:
+        """Ends the patience of every poll that is not firm, now and from now on: the replica is stopping."""
+        self.is_dismissed = True
+        self._wake(self._waiting)
+
+    def _hear(self, cues: list[Cue]) -> None:
+        for cue in cues:
+            if cue.topic is Topic.SUBJECT:
+                self._wake([cue.name])
+            elif cue.topic is Topic.EVERYTHING:
+                self._wake(self._waiting)
+
+    def _wake(self, subjects: Iterable[str]) -> None:
+        for subject in subjects:
             for waiter in self._waiting.get(subject, ()):
                 waiter.set()
 
-    async def poll(self, process: str, look: Callable[[], Awaitable[T]], patience: float) -> T:
-        """Looks whenever the process changes, until it finds something or its patience ends."""
+    async def poll(
+        self, process: str, look: Callable[[], Awaitable[T]], patience: float, *, is_firm: bool = False
+    ) -> T:
+        """Looks whenever the process changes, until it finds something or its patience ends. A firm one stays on."""
         changed = asyncio.Event()
         self._waiting[process].add(changed)  # before the first look, so that no change falls between
         give_up = asyncio.get_running_loop().time() + patience
         try:
-            while not (found := await look()):
+            while not (found := await look()) and (is_firm or not self.is_dismissed):
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(give_up):
                         await changed.wait()

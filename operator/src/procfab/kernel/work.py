@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from procfab.kernel.cues import Cue
 from procfab.kernel.facts import Fact
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.fields import Json
@@ -39,6 +40,7 @@ class Work:
     touched: dict[str, Process] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
+    cues: list[Cue] = field(default_factory=list)  # beyond those that follow from what changed
 
     def touch(self, process: Process) -> Process:
         self.touched[process.id] = process

@@ -1,8 +1,9 @@
 """Dicts in, dicts out, over the official client, whose typed calls are slow and reject fields they do not know."""
 
+import copy
 import json
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -40,6 +41,13 @@ class Client:
     def __init__(self, api: ApiClient) -> None:
         self.calls = Counter(read=0, write=0, review=0)
         self._api: Any = api
+        self._guard: Callable[[], None] | None = None
+
+    def guarded(self, guard: Callable[[], None]) -> "Client":
+        """The same client, but for a guard that may refuse each write."""
+        guarded = copy.copy(self)
+        guarded._guard = guard
+        return guarded
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Object | None:
         try:
@@ -125,6 +133,8 @@ class Client:
         headers = {"Accept": accept, "Content-Type": content, "User-Agent": "procfab"}
         await self._api.update_params_for_auth(headers, [], ["BearerToken"], path, method, None)
         url = self._api.configuration.host + path + (f"?{urlencode(query)}" if query else "")
+        if self._guard and method != "GET":
+            self._guard()
         try:
             response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
             data: bytes = await response.read()

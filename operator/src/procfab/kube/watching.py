@@ -1,6 +1,7 @@
 """Fills the cache: kopf brings the changes, and lists bring the start and what the watch missed."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, cast
@@ -36,8 +37,11 @@ async def relist(client: Client, cache: Cache, namespaces: list[str], *, fill: b
         cache.prune(kind, namespace, listed, as_of)
 
 
-async def watch(cache: Cache, namespaces: list[str], connection: Configuration, stop: asyncio.Event) -> None:
-    """Only `on.event` is used: kopf's other handlers write annotations and finalizers to users' objects."""
+async def watch(cache: Cache, namespaces: list[str], connection: Configuration, started: Callable[[], None]) -> None:
+    """Runs until cancelled. kopf has taken over SIGTERM by the time that `started` is called, which can take it back.
+
+    Only `on.event` is used: kopf's other handlers write annotations and finalizers to users' objects.
+    """
     registry = kopf.OperatorRegistry()
     for kind in WATCHED:
         _feed(registry, cache, kind)
@@ -52,7 +56,9 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
             expiration=datetime.now(UTC) + timedelta(minutes=5),
         )
 
-    await kopf.operator(
+    # `kopf.operator` would cancel every younger task on its way out, ours included.
+    stop = asyncio.Event()
+    tasks = await kopf.spawn_tasks(
         registry=registry,
         settings=_settings(),
         standalone=True,
@@ -61,6 +67,17 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
         namespaces=namespaces,
         stop_flag=stop,
     )
+    try:
+        started()
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in ended:
+            task.result()
+        raise RuntimeError("kopf has stopped watching")
+    finally:
+        stop.set()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
 
 def _feed(registry: kopf.OperatorRegistry, cache: Cache, kind: Kind) -> None:

@@ -102,6 +102,7 @@ class Settings(Model):
     tls_folder: Path | None = None
     tracing: Tracing | None = None
     log_level: Literal["debug", "info", "warning", "error"]
+    drain_seconds: Positive = 120
     store: StoreSettings
     worker: WorkerSettings
     defaults: Defaults

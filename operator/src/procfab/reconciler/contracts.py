@@ -28,6 +28,7 @@ from procfab.rules.grants import bad_listing
 # ConfigMaps and namespaces are read, not watched: a watch would bring them all. A new request reads them afresh.
 _REREAD_WHEN_READY = 30.0
 _REREAD_WHEN_MISSING = 2.0
+_LEADER_LAG = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.4)  # and then there may be no leader
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,19 @@ class Contracts:
             else:
                 self._recorded[key] = found
             return obj, found
+
+    async def await_record(self, namespace: str, name: str) -> None:
+        """`refresh`, for a follower. It asks the leader to write, since its own cache may be the one that is behind."""
+        for pause in _LEADER_LAG:
+            obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)
+            found = await self._resolve(namespace, name, obj) if obj else None
+            if await self._cluster.kernel.run(store.confirm, namespace, name, found):
+                return
+            await asyncio.sleep(pause)
+
+    def forget_deleted(self) -> None:
+        cache = self._cluster.cache
+        self._parsed = {key: parsed for key, parsed in self._parsed.items() if cache.get(kinds.CONTRACT, *key)}
 
     async def _resolve(self, namespace: str, name: str, obj: Object) -> Version | Cause:
         parsed = self._parse(obj)

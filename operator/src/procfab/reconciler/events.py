@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
+from procfab.kernel.core import News
 from procfab.kernel.work import Notice
 from procfab.kube.client import ApiError, Client
 from procfab.model import kinds
@@ -21,7 +22,11 @@ class Events:
         self._client = client
         self._notices: asyncio.Queue[Notice] = asyncio.Queue(_BACKLOG)
 
-    def add(self, notice: Notice) -> None:
+    def hear(self, news: News) -> None:
+        for notice in news.notices:
+            self._add(notice)
+
+    def _add(self, notice: Notice) -> None:
         process = notice.process
         about = {"namespace": process.namespace, "agentProcess": process.name, "reason": str(notice.reason)}
         log.info(notice.message, extra=about)

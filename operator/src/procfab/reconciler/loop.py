@@ -5,19 +5,19 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
+from typing import Self
 
 from procfab.kernel import retention, upkeep
-from procfab.kernel.core import News
+from procfab.kernel.cues import Cue, Topic
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
-from procfab.kube.watching import relist
+from procfab.kube.watching import WATCHED
 from procfab.model import kinds
 from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
 from procfab.model.names import CONTRACT_LABEL, PROCESS_LABEL
 from procfab.reconciler.cluster import Cluster, Key
 from procfab.reconciler.contracts import Contracts
-from procfab.reconciler.events import Events
 from procfab.reconciler.listings import Listings
 from procfab.reconciler.messages import Messages
 from procfab.reconciler.processes import Processes
@@ -26,13 +26,14 @@ from procfab.rules.pools import REFILL_DELAY
 from procfab.store.connection import StoreError
 
 _REFERENCES = {"delegates", "specialists", "models", "tools"}
+_KINDS = {Topic.PROCESS: kinds.PROCESS, Topic.MESSAGE: kinds.MESSAGE, Topic.CONTRACT: kinds.CONTRACT}
 _WORKERS = 12  # they mostly wait for the API server
 # Or each message and each model call would write a status or several. The more are busy, the longer each waits.
 _LEAST_LEISURE, _MOST_LEISURE = 1.0, 5.0
 _LEISURE_FOR_EACH = 0.25
+_MAKE_UP_EVERY = 0.5  # at most
 _SWEEP_EVERY = 10.0
 _SWEEP_REACH_EVERY = 15.0  # these sweeps list from the API server
-_RELIST_EVERY = 120.0
 _TRIM_EVERY = 600.0
 
 log = logging.getLogger(__name__)
@@ -46,23 +47,25 @@ class Reconciler:
         self._processes = Processes(cluster, self._contracts)
         self._messages = Messages(cluster, self._contracts)
         self._listings = Listings(cluster, self.queue.add)
-        self._events = Events(cluster.client)
+        self._missed_cues = asyncio.Event()
+
+    def __enter__(self) -> Self:
+        """The cache must have been filled: until then, an object that is absent from it may not be gone."""
+        cluster = self._cluster
+        for message in cluster.cache.all(kinds.MESSAGE):
+            self._messages.track(None, message)
         cluster.cache.listeners.append(self._on_object)
-        cluster.kernel.listeners.append(self._on_commit)
+        cluster.kernel.watchers.append(self._on_cues)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cluster.cache.listeners.remove(self._on_object)
+        self._cluster.kernel.watchers.remove(self._on_cues)
+        self.queue.close()
 
     async def catch_up(self) -> None:
-        """Learns what exists. Until this is done, an object that is absent from the cache may not be gone."""
-        cluster = self._cluster
-        await relist(cluster.client, cluster.cache, cluster.kernel.settings.namespaces, fill=True)
-        known = await cluster.kernel.run(upkeep.names)
-        for kind, places in (
-            (kinds.CONTRACT, known.contracts),
-            (kinds.PROCESS, known.processes),
-            (kinds.MESSAGE, known.messages),
-        ):
-            for namespace, name in places:
-                self._add(kind, namespace, name)
-        for contract in cluster.cache.all(kinds.CONTRACT):
+        await self._add_everything()
+        for contract in self._cluster.cache.all(kinds.CONTRACT):
             await self._contracts.refresh(*place_of(contract))
 
     async def refresh_contract(self, namespace: str, name: str) -> None:
@@ -72,15 +75,13 @@ class Reconciler:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(_WORKERS):
                 tasks.create_task(self.queue.serve(self._reconcile))
-            tasks.create_task(self._events.serve())
-            tasks.create_task(_every(_SWEEP_EVERY, self._sweep))
+            tasks.create_task(every(_MAKE_UP_EVERY, self._make_up_for_cues))
+            tasks.create_task(every(_SWEEP_EVERY, self._sweep))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
-                tasks.create_task(_every(_SWEEP_REACH_EVERY, sweep, first=1.0))
+                tasks.create_task(every(_SWEEP_REACH_EVERY, sweep, first=1.0))
             kernel = self._cluster.kernel
             trim_every = min(max(seconds(kernel.settings.retention.history) / 10, _SWEEP_EVERY), _TRIM_EVERY)
-            tasks.create_task(_every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))
-            # The first gap in the watch is the one between `catch_up` and kopf's own lists.
-            tasks.create_task(_every(_RELIST_EVERY, self._prune, first=_SWEEP_EVERY))
+            tasks.create_task(every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))
 
     async def _reconcile(self, key: Key) -> float | None:
         if not key.kind.is_namespaced:
@@ -135,17 +136,31 @@ class Reconciler:
             if spec.get("hooks") or spec.get("capabilities", {}).keys() & _REFERENCES:
                 self._add(kinds.CONTRACT, *place_of(contract))
 
-    def _on_commit(self, news: News) -> None:
-        add = self._add_at_leisure if news.is_routine else self._add
-        for process in news.processes:
-            add(kinds.PROCESS, process.namespace, process.name)
-        for message in news.messages:
-            namespace, _, name = message.partition("/")
-            add(kinds.MESSAGE, namespace, name)
-        for pod in news.warm_pods:
-            self.queue.add_within(Key(kinds.CONTRACT, pod.namespace, pod.contract), REFILL_DELAY if pod.process else 0)
-        for notice in news.notices:
-            self._events.add(notice)
+    def _on_cues(self, cues: list[Cue]) -> None:
+        for topic, subject, can_wait in cues:
+            namespace, _, name = subject.partition("/")
+            if topic in _KINDS:
+                (self._add_at_leisure if can_wait else self._add)(_KINDS[topic], namespace, name)
+            elif topic is Topic.POOL:
+                self.queue.add_within(Key(kinds.CONTRACT, namespace, name), REFILL_DELAY if can_wait else 0)
+            elif topic is Topic.EVERYTHING:
+                self._missed_cues.set()
+
+    async def _make_up_for_cues(self) -> None:
+        await self._missed_cues.wait()
+        self._missed_cues.clear()
+        try:
+            await self._add_everything()
+        except StoreError:
+            self._missed_cues.set()
+            raise
+
+    async def _add_everything(self) -> None:
+        known = await self._cluster.kernel.run(upkeep.names)
+        recorded = {kinds.CONTRACT: known.contracts, kinds.PROCESS: known.processes, kinds.MESSAGE: known.messages}
+        for kind in (kind for kind in WATCHED if kind is not kinds.POD):
+            for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *recorded.get(kind, ())):
+                self._add(kind, namespace, name)
 
     async def _sweep(self) -> None:
         kernel, client = self._cluster.kernel, self._cluster.client
@@ -160,10 +175,6 @@ class Reconciler:
                 await client.delete(kinds.POD, namespace, name, uid=pod["metadata"]["uid"])
         await retention.purge(kernel)
 
-    async def _prune(self) -> None:
-        cluster = self._cluster
-        await relist(cluster.client, cluster.cache, cluster.kernel.settings.namespaces, fill=False)
-
 
 def _edition(obj: Object | None) -> tuple[str, int] | None:
     return (obj["metadata"]["uid"], obj["metadata"]["generation"]) if obj else None
@@ -176,7 +187,7 @@ def _is_echo(old: Object | None, new: Object | None) -> bool:
     return _edition(old) == _edition(new) and "deletionTimestamp" not in new["metadata"]
 
 
-async def _every(interval: float, job: Callable[[], Awaitable[None]], *, first: float | None = None) -> None:
+async def every(interval: float, job: Callable[[], Awaitable[None]], *, first: float | None = None) -> None:
     for pause in itertools.chain([first or interval], itertools.repeat(interval)):
         await asyncio.sleep(pause)
         try:

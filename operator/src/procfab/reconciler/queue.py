@@ -67,6 +67,10 @@ class Queue(Generic[K]):
             elif delay is not None:
                 self._timers[key] = asyncio.get_running_loop().call_later(max(delay, 0), self.add, key)
 
+    def close(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
+
     def _line_up(self, key: K) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()

@@ -6,12 +6,14 @@ import gc
 import logging
 import signal
 import sys
-from contextlib import AsyncExitStack, aclosing, closing
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
+from ssl import SSLContext
+from typing import Any
 
 import uvloop
-from aiohttp import web
 from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import ConfigException, load_incluster_config
 from pydantic import ValidationError
@@ -25,22 +27,26 @@ from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.core import Kernel
 from procfab.kernel.desk import Desk
-from procfab.kernel.meter import Meter, close_orphans
+from procfab.kernel.meter import Meter
 from procfab.kernel.signals import Signals
 from procfab.kube import tls
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
-from procfab.kube.client import ApiError, Client
+from procfab.kube.client import Client
 from procfab.kube.tokens import Tokens
 from procfab.kube.watching import watch
 from procfab.model.fields import explain
 from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
 from procfab.reconciler.cluster import Cluster
-from procfab.reconciler.loop import Reconciler
+from procfab.reconciler.duties import Duties
 from procfab.server import logs, probes, workers
+from procfab.server.draining import Drain
 from procfab.server.metrics import Metrics
+from procfab.server.ports import Ports
+from procfab.server.roles import Alone, Replica, Spawn
 from procfab.server.timing import TimedStore
+from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
 from procfab.store.opening import open_store
 
@@ -67,8 +73,8 @@ def main() -> None:
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
     try:
         uvloop.run(_run(settings))
-    except (StoreError, ConfigException, tls.BadCertificate) as error:
-        log.critical("cannot start: %s", error)
+    except* (StoreError, ConfigException, tls.BadCertificate) as errors:
+        log.critical("cannot start: %s", errors.exceptions[0])
         sys.exit(1)
 
 
@@ -77,61 +83,69 @@ async def _run(settings: Settings) -> None:
     load_incluster_config(connection)  # type: ignore[no-untyped-call]
     connection.connection_pool_maxsize = 64
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # as PID 1 it would otherwise be deaf while it starts
+    secure = tls.server_context(settings.tls_folder) if settings.tls_folder else None
     async with AsyncExitStack() as stack:
         store = TimedStore(await open_store(settings.store))
         stack.push_async_callback(store.close)
         client = Client(await stack.enter_async_context(ApiClient(connection)))
-        kernel, cache, ready = Kernel(store, settings), Cache(), asyncio.Event()
+        shared = settings.store.postgres_url_file
+        kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None)
+        cache, ready, stop = Cache(), asyncio.Event(), asyncio.Event()
         catalogue = Catalogue(client, cache, settings.namespace)
         if settings.tracing:
             from procfab.server.tracing import Tracer
 
             kernel.listeners.append(stack.enter_context(closing(Tracer(settings.tracing, catalogue))).hear)
         servers = await stack.enter_async_context(aclosing(Servers(catalogue)))
-        reconciler = Reconciler(Cluster(kernel, client, cache, catalogue, servers))
-        metrics = Metrics(kernel, client, reconciler.queue, cache, store)
-        await _listen(stack, probes.application(metrics, ready), METRICS_PORT)
-        await _catch_up(reconciler)
-        await kernel.run(close_orphans)
-        signals = Signals(kernel)
-        desk = Desk(kernel, signals)
-        tokens = Tokens(client, WORKER_AUDIENCE)
-        app = workers.application(desk, tokens)
-        runner = await stack.enter_async_context(Runner(kernel, servers))
-        identify = partial(workers.identify, tokens)
-        ToolRoutes(kernel, catalogue, servers, runner, identify).mount(app)
-        ModelRoutes(kernel, Meter(kernel, signals), catalogue, Providers(), identify).mount(app)
-        await _listen(stack, app, WORKER_PORT, settings.tls_folder)
-        backend = Backend(kernel, signals, client, cache, reconciler.refresh_contract)
-        await _listen(stack, api.application(backend), API_PORT, settings.tls_folder)
-        kernel.resume_listening()
+        cluster = Cluster(kernel, client, cache, catalogue, servers)
+        duties = Duties(cluster)
+        monitoring = await stack.enter_async_context(aclosing(Ports()))
+        await monitoring.open(probes.application(Metrics(kernel, client, duties, cache, store), ready), METRICS_PORT)
+
+        role = (Replica if shared else Alone)(cluster, duties)
+        stack.push_async_callback(role.leave)
+        spawn = await stack.enter_async_context(_background())
+        await role.start(spawn)
+        drain = await _serve(stack, cluster, duties, secure)
+        spawn(duties.serve())
+        loop = asyncio.get_running_loop()
+        spawn(watch(cache, settings.namespaces, connection, lambda: loop.add_signal_handler(signal.SIGTERM, stop.set)))
         ready.set()
         log.info("serving", extra={"store": store.identity})
 
-        # kopf takes over SIGTERM and returns when it comes. On its way out it cancels every task younger than itself.
-        stop = asyncio.Event()
-        reconciling = asyncio.create_task(reconciler.serve())
-        reconciling.add_done_callback(lambda _: stop.set())
-        await watch(cache, settings.namespaces, connection, stop)
+        await stop.wait()
         ready.clear()
-        reconciling.cancel()
-        await asyncio.wait([reconciling])
-        if not reconciling.cancelled():
-            reconciling.result()
+        log.info("stopping")
+        await role.retire(drain)
 
 
-async def _catch_up(reconciler: Reconciler) -> None:
-    while True:
-        try:
-            return await reconciler.catch_up()
-        except ApiError as error:
-            log.warning("cannot list the cluster's objects yet: %s", error)
-            await asyncio.sleep(1)
+async def _serve(stack: AsyncExitStack, cluster: Cluster, duties: Duties, secure: SSLContext | None) -> Drain:
+    """Opens the worker port and the API's."""
+    kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
+    runner = await stack.enter_async_context(Runner(kernel, servers))
+    ports = await stack.enter_async_context(aclosing(Ports()))
+    drain = Drain(ports, runner, workers=Signals(kernel), callers=Signals(kernel))
+    tokens = Tokens(client, WORKER_AUDIENCE)
+    app = workers.application(Desk(kernel, drain.workers), tokens)
+    identify = partial(workers.identify, tokens)
+    ToolRoutes(kernel, catalogue, servers, runner, identify).mount(app)
+    ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, Providers(), identify).mount(app)
+    await ports.open(app, WORKER_PORT, secure)
+    backend = Backend(kernel, drain.callers, client, cluster.cache, duties.refresh_contract)
+    await ports.open(api.application(backend), API_PORT, secure)
+    return drain
 
 
-async def _listen(stack: AsyncExitStack, app: web.Application, port: int, tls_folder: Path | None = None) -> None:
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
-    context = tls.server_context(tls_folder) if tls_folder else None
-    await web.TCPSite(runner, port=port, backlog=1024, ssl_context=context).start()
+@asynccontextmanager
+async def _background() -> AsyncIterator[Spawn]:
+    """Tasks that run until the block ends. One that fails takes the whole program with it."""
+    tasks: list[asyncio.Task[None]] = []
+
+    def spawn(job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        tasks.append(group.create_task(job))
+        return tasks[-1]
+
+    async with asyncio.TaskGroup() as group:
+        yield spawn
+        for task in tasks:
+            task.cancel()

@@ -23,8 +23,7 @@ from procfab.kube.cache import Cache, place_of
 from procfab.kube.client import Client
 from procfab.model import kinds
 from procfab.model.reasons import Phase
-from procfab.reconciler.cluster import Key
-from procfab.reconciler.queue import Queue
+from procfab.reconciler.duties import Duties
 from procfab.server.timing import TimedStore
 from procfab.store.connection import StoreError
 
@@ -39,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Metrics(Collector):
-    def __init__(self, kernel: Kernel, client: Client, queue: Queue[Key], cache: Cache, store: TimedStore) -> None:
+    def __init__(self, kernel: Kernel, client: Client, duties: Duties, cache: Cache, store: TimedStore) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._cache = cache
         self._families: list[Counter | Histogram] = []
@@ -48,7 +47,7 @@ class Metrics(Collector):
         self._pruned_at = kernel.clock()
         self._kernel = kernel
         self._client = client
-        self._queue = queue
+        self._duties = duties
         self._gauges: list[Metric] = []
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -82,8 +81,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._gauges
-        yield GaugeMetricFamily("procfab_reconcile_queue_depth", "Objects waiting for a pass.", len(self._queue))
-        yield CounterMetricFamily("procfab_reconcile_errors", "Passes that failed and are retried.", self._queue.errors)
+        duties = self._duties
+        yield GaugeMetricFamily("procfab_leader", "1 on the replica that reconciles.", int(duties.is_leading))
+        yield GaugeMetricFamily("procfab_reconcile_queue_depth", "Objects waiting for a pass.", duties.backlog)
+        yield CounterMetricFamily("procfab_reconcile_errors", "Passes that failed and are retried.", duties.errors)
         yield _by_kind("procfab_store_transactions", "Transactions of the store.", self._kernel.transactions)
         yield _by_kind("procfab_kubernetes_calls", "Calls to the API server, watches aside.", self._client.calls)
 

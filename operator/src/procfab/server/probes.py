@@ -17,7 +17,7 @@ def application(metrics: Metrics, ready: asyncio.Event) -> web.Application:
         return web.Response(text="ok")
 
     async def is_ready(_: web.Request) -> web.Response:
-        return web.Response(text="ok") if ready.is_set() else web.Response(text="not serving yet", status=503)
+        return web.Response(text="ok") if ready.is_set() else web.Response(text="starting or stopping", status=503)
 
     app = web.Application()
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", is_alive), web.get("/readyz", is_ready)])

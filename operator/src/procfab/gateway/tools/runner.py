@@ -1,4 +1,7 @@
-"""Makes the tool calls that the kernel has recorded, and gives it their outcomes."""
+"""Makes the tool calls that the kernel has recorded, and gives it their outcomes.
+
+Every replica lines up for each call, and the first to claim it makes it. So one that stops strands none.
+"""
 
 import asyncio
 import logging
@@ -10,7 +13,8 @@ from weakref import WeakValueDictionary
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel import tool_calls
 from procfab.kernel.callers import Caller
-from procfab.kernel.core import Kernel, News
+from procfab.kernel.core import Kernel
+from procfab.kernel.cues import Cue, Topic
 from procfab.kernel.facts import ToolCallDue
 from procfab.kernel.meter import insist
 from procfab.kernel.tool_calls import AwaitingApproval, Failure, Job
@@ -32,19 +36,26 @@ class Runner:
         self._servers = servers
         self._lines: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._is_claiming = True
 
     async def __aenter__(self) -> Self:
-        self._kernel.listeners.append(self._hear)
-        for due in await self._kernel.run(tool_calls.unclaimed):
-            self._spawn(self._make_due(due))
+        self._kernel.watchers.append(self._hear)
+        await self._line_up_unclaimed()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """The next operator makes the calls that were in line, and reports those under way as unknown."""
-        self._kernel.listeners.remove(self._hear)
+        self._kernel.watchers.remove(self._hear)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._tasks
+
+    def stop_claiming(self) -> None:
+        self._is_claiming = False
 
     async def call(self, caller: Caller, args: protocol.Tool) -> Object | Failure | Cause:
         """For a caller that stays on the line. If it hangs up, a call that has begun is still seen through."""
@@ -64,14 +75,21 @@ class Runner:
                 self._spawn(self._abandon(id, task))
             raise
 
-    def _hear(self, news: News) -> None:
-        for fact in news.facts:
-            if isinstance(fact, ToolCallDue):
-                self._spawn(self._make_due(fact))
+    def _hear(self, cues: list[Cue]) -> None:
+        for cue in cues:
+            if cue.topic is Topic.CALL:
+                server, _, call = cue.name.rpartition("/")
+                self._spawn(self._make_due(ToolCallDue(call, server)))
+            elif cue.topic is Topic.EVERYTHING:
+                self._spawn(self._line_up_unclaimed())
+
+    async def _line_up_unclaimed(self) -> None:
+        for due in await insist(lambda: self._kernel.run(tool_calls.unclaimed)):
+            self._spawn(self._make_due(due))
 
     async def _make_due(self, due: ToolCallDue) -> None:
         async with self._line(due.server):
-            if job := await insist(lambda: self._kernel.run(tool_calls.claim, due.call)):
+            if self._is_claiming and (job := await insist(lambda: self._kernel.run(tool_calls.claim, due.call))):
                 await self._make(job)
 
     async def _make_direct(

@@ -4,6 +4,7 @@ from procfab.model.records.base import Payload, Record
 from procfab.model.records.calls import Call, Tally
 from procfab.model.records.pods import Contract, Log, Pod
 from procfab.model.records.processes import Decision, DecisionKind, Parcel, Process, Request, Role, Stage
+from procfab.model.records.replicas import Replica, Term
 from procfab.model.records.turns import Alarm, Entry, Event, EventKind, Piece, Wait
 
 __all__ = [
@@ -23,10 +24,12 @@ __all__ = [
     "Pod",
     "Process",
     "Record",
+    "Replica",
     "Request",
     "Role",
     "Stage",
     "Tally",
+    "Term",
     "Wait",
 ]
 
@@ -46,4 +49,6 @@ RECORDS = (
     Parcel,
     Log,
     Decision,
+    Replica,
+    Term,
 )

@@ -1,0 +1,81 @@
+"""What one replica does about Kubernetes. Each keeps its cache and posts its own Events; the leader reconciles too."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from procfab.kube.client import ApiError
+from procfab.kube.watching import relist
+from procfab.reconciler.cluster import Cluster
+from procfab.reconciler.contracts import Contracts
+from procfab.reconciler.events import Events
+from procfab.reconciler.loop import Reconciler, every
+from procfab.store.connection import StoreError
+
+_RELIST_EVERY = 120.0
+_FIRST_RELIST = 10.0  # the first gap in the watch is the one between our first lists and kopf's
+
+log = logging.getLogger(__name__)
+
+
+class Duties:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._events = Events(cluster.client)
+        self._contracts = Contracts(cluster)
+        self._reconciler: Reconciler | None = None
+        self._earlier_errors = 0
+        cluster.kernel.listeners.append(self._events.hear)
+
+    @property
+    def is_leading(self) -> bool:
+        return self._reconciler is not None
+
+    @property
+    def backlog(self) -> int:
+        return len(self._reconciler.queue) if self._reconciler else 0
+
+    @property
+    def errors(self) -> int:
+        return self._earlier_errors + (self._reconciler.queue.errors if self._reconciler else 0)
+
+    async def fill_cache(self) -> None:
+        await _until_done(lambda: self._relist(fill=True))
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._events.serve())
+            tasks.create_task(every(_RELIST_EVERY, lambda: self._relist(fill=False), first=_FIRST_RELIST))
+
+    async def lead(self, cluster: Cluster, caught_up: Callable[[], None] = lambda: None) -> None:
+        """Reconciles until cancelled, with nothing remembered from an earlier term."""
+        await self.fill_cache()  # the store may know of objects that the watch has yet to bring, and they are not gone
+        with Reconciler(cluster) as reconciler:
+            await _until_done(reconciler.catch_up)
+            caught_up()
+            self._reconciler = reconciler
+            try:
+                await reconciler.serve()
+            finally:
+                self._reconciler, self._earlier_errors = None, self.errors
+
+    async def refresh_contract(self, namespace: str, name: str) -> None:
+        """Lets a new request run under the contract and its documents as they are now."""
+        if self._reconciler:
+            await self._reconciler.refresh_contract(namespace, name)
+        else:
+            await self._contracts.await_record(namespace, name)
+
+    async def _relist(self, *, fill: bool) -> None:
+        cluster = self._cluster
+        await relist(cluster.client, cluster.cache, cluster.kernel.settings.namespaces, fill=fill)
+        self._contracts.forget_deleted()
+
+
+async def _until_done(job: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await job()
+        except (ApiError, StoreError) as error:
+            log.warning("cannot catch up with the cluster yet: %s", error)
+            await asyncio.sleep(1)

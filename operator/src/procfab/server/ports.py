@@ -1,0 +1,60 @@
+"""Listening ports, and how their calls are moved to other replicas without failing one."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+QUIET = 1.0  # a caller whose answer began before `turn_away` was not told to go, and may follow it with a call
+
+
+class Ports:
+    def __init__(self, host: str | None = None) -> None:
+        self._host = host
+        self._runners: list[web.AppRunner] = []
+        self._is_turning_away = False
+        self._calls = 0
+        self._last_ended_at = 0.0
+
+    @property
+    def is_quiet(self) -> bool:
+        return not self._calls and time.monotonic() - self._last_ended_at > QUIET
+
+    async def open(self, app: web.Application, port: int, tls: ssl.SSLContext | None = None) -> None:
+        app.middlewares.insert(0, self._count)
+        app.on_response_prepare.append(self._say_goodbye)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
+        await runner.setup()
+        self._runners.append(runner)
+        await web.TCPSite(runner, self._host, port, backlog=1024, ssl_context=tls).start()
+
+    def turn_away(self) -> None:
+        """Each answer from now on ends its connection. To close an idle one could cross with a call on its way."""
+        self._is_turning_away = True
+
+    async def stop_listening(self) -> None:
+        """Connections that are open stay so."""
+        for site in [site for runner in self._runners for site in runner.sites]:
+            await site.stop()
+
+    async def aclose(self) -> None:
+        """Cuts off what is left."""
+        await asyncio.gather(*(runner.cleanup() for runner in self._runners))
+
+    @web.middleware
+    async def _count(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        self._calls += 1
+        try:
+            return await handler(request)
+        finally:
+            self._calls -= 1
+            self._last_ended_at = time.monotonic()
+
+    async def _say_goodbye(self, _: web.Request, response: web.StreamResponse) -> None:
+        if self._is_turning_away:
+            response.force_close()
+            response.headers["Connection"] = "close"

@@ -1,0 +1,11 @@
+CREATE TABLE replicas (
+    id TEXT PRIMARY KEY,
+    pod TEXT NOT NULL,
+    seen_at DOUBLE PRECISION NOT NULL,
+    steady_since DOUBLE PRECISION NOT NULL
+);
+
+CREATE TABLE terms (
+    id TEXT PRIMARY KEY,
+    number BIGINT NOT NULL
+);

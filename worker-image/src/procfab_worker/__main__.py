@@ -21,7 +21,7 @@ def main() -> None:
         sys.exit("procfab-worker runs in a pod that the operator made: it needs PROCFAB_URL and PROCFAB_TOKEN_FILE")
     sys.path.append(os.getcwd())  # noqa: PTH109 - a `handler` may live in the image's working directory
 
-    gc.disable()  # imports make no garbage, and no later collection need walk what they made
+    gc.disable()  # imports make little garbage, and no later collection need walk what they made
     import asyncio
     from collections.abc import Callable
 

@@ -86,9 +86,17 @@ def _feed(registry: kopf.OperatorRegistry, cache: Cache, kind: Kind) -> None:
         (cache.drop if event["type"] == "DELETED" else cache.put)(kind, cast(Object, event["object"]))
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf would copy every event's object, twice, for the kinds of handler that are not used."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.scanning.disabled = True  # it would need the right to list namespaces and CRDs
     settings.watching.label_selectors["v1", "pods"] = _OUR_PODS
     # Or its first list is held whole, with a task for each object: that doubles the memory for 10,000 of them.

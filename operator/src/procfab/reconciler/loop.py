@@ -22,6 +22,7 @@ from procfab.reconciler.listings import Listings
 from procfab.reconciler.messages import Messages
 from procfab.reconciler.processes import Processes
 from procfab.reconciler.queue import Queue
+from procfab.rules import failure
 from procfab.rules.pools import REFILL_DELAY
 from procfab.store.connection import StoreError
 
@@ -118,6 +119,8 @@ class Reconciler:
         assert obj
         namespace, name = place_of(obj)
         if kind is kinds.POD:
+            if old and new and _bearing(old) == _bearing(new):
+                return
             if process := obj["metadata"].get("labels", {}).get(PROCESS_LABEL):
                 self._add(kinds.PROCESS, namespace, process)
             elif contract := obj["metadata"].get("labels", {}).get(CONTRACT_LABEL):
@@ -178,6 +181,12 @@ class Reconciler:
 
 def _edition(obj: Object | None) -> tuple[str, int] | None:
     return (obj["metadata"]["uid"], obj["metadata"]["generation"]) if obj else None
+
+
+def _bearing(pod: Object) -> tuple[object, ...]:
+    """All that a pass reads of a pod. Most of what the kubelet reports changes none of it."""
+    metadata = pod["metadata"]
+    return metadata["uid"], metadata.get("labels"), metadata.get("deletionTimestamp"), failure.examine(pod)
 
 
 def _is_echo(old: Object | None, new: Object | None) -> bool:

@@ -117,11 +117,12 @@ class Pods:
         problem = finding.cause if finding else None
         age = self._kernel.clock() - (pod.created_at or 0)
         may_not_mount = spec.worker.workspace or any(secret.path for secret in spec.capabilities.secrets)
-        if problem is None and age >= (_ASK_WHY_SLOW if may_not_mount else _SLOW_FOR_ANY_NODE):
+        patience = _ASK_WHY_SLOW if may_not_mount else _SLOW_FOR_ANY_NODE
+        if problem is None and age >= patience:
             problem = await self._warnings.last(pod)
         if problem and (problem := Cause(problem.reason, printable(problem.message))) != pod.problem:
             await self._kernel.run(store.record_problem, pod.id, problem)
-        return _ASK_WHY_SLOW if age < 30 else 15.0
+        return patience if age < 30 else 15.0
 
     async def _with_log(self, pod: Pod, finding: failure.Lost | failure.Crashed) -> failure.Lost | failure.Crashed:
         cause = replace(finding.cause, message=printable(finding.cause.message))

@@ -82,6 +82,7 @@ async def _run(settings: Settings) -> None:
     connection = Configuration()
     load_incluster_config(connection)  # type: ignore[no-untyped-call]
     connection.connection_pool_maxsize = 64
+    connection.client_session_kwargs = {"trust_env": False}  # or each call looks for a .netrc, twice, in a thread
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # as PID 1 it would otherwise be deaf while it starts
     secure = tls.server_context(settings.tls_folder) if settings.tls_folder else None
     async with AsyncExitStack() as stack:

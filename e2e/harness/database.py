@@ -58,8 +58,11 @@ class Database:
 @contextmanager
 def on_postgres(api: Api, replicas: int = 2, **values: object) -> Iterator[Database]:
     """Switches the release to a fresh database, and afterwards back to its SQLite store, which is left as it was."""
-    with Database(api) as database, Release(api).configured(replicas=replicas, **database.values, **values):
-        yield database
+    try:
+        with Database(api) as database, Release(api).configured(replicas=replicas, **database.values, **values):
+            yield database
+    finally:  # the replicas lost their right to release it, and the next would wait for it to run out
+        kubectl("-n", NAMESPACE, "delete", "lease", "procfab", "--ignore-not-found")
 
 
 def _psql(database: str, statements: str) -> str:

@@ -24,12 +24,15 @@ class Release:
         return "".join(self._api.call("GET", f"{pod}/log") for pod in self._pods())
 
     def metrics(self) -> str:
-        return self._api.call("GET", f"/api/v1/namespaces/{NAMESPACE}/services/procfab:metrics/proxy/metrics")
+        """Those of every replica, but the gauges of only one, since each reads the same store."""
+        first, *others = [self._api.call("GET", f"{pod}:9090/proxy/metrics") for pod in self._pods()]
+        families = re.split("^(?=# HELP )", "".join(others), flags=re.MULTILINE)
+        return first + "".join(family for family in families if not re.search("^# TYPE .* gauge$", family, re.M))
 
     @contextmanager
-    def forwarded(self, port: str) -> Iterator[str]:
-        """Yields a loopback address that leads to a port of the Service."""
-        command = ["kubectl", "-n", NAMESPACE, "port-forward", "--address=127.0.0.1", "service/procfab", f":{port}"]
+    def forwarded(self, port: str, target: str = "service/procfab") -> Iterator[str]:
+        """Yields a loopback address that leads to a port of the Service, or of `pod/NAME`."""
+        command = ["kubectl", "-n", NAMESPACE, "port-forward", "--address=127.0.0.1", target, f":{port}"]
         with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as forwarder:
             try:
                 yield re.findall(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
@@ -53,10 +56,15 @@ class Release:
         original = _helm("get", "values", "procfab", "-o", "json")
         description = json.loads(_helm("history", "procfab", "--max", "1", "-o", "json"))[0]["description"]
         try:
-            self._upgrade(json.dumps(_merged(json.loads(original), values)), "--reset-values")
+            self.upgrade(**values)
             yield
         finally:
             self._upgrade(original, "--reset-values", "--description", description)
+
+    def upgrade(self, **values: object) -> None:
+        """For use within `configured`, which undoes it."""
+        current = json.loads(_helm("get", "values", "procfab", "-o", "json"))
+        self._upgrade(json.dumps(_merged(current, values)), "--reset-values")
 
     def _upgrade(self, values: str, *options: str) -> None:
         _helm("upgrade", "procfab", "charts/procfab", "--force-conflicts", "--values", "-", *options, stdin=values)

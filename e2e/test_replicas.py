@@ -1,0 +1,176 @@
+"""Two replicas on PostgreSQL."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from e2e.harness import HOLD, Provider, eventually, on_postgres, sender
+from e2e.harness.callers import Application
+from e2e.harness.replicas import leader_first, lease_holder
+from e2e.harness.serving import serve
+
+pytestmark = pytest.mark.disruptive
+
+# Neither tries anything again. `through` is a replica's address, which is otherwise the Service's choice.
+CALLS = """
+    import json, os, urllib.request
+    from concurrent.futures import ThreadPoolExecutor
+
+    def call(words, through=None):
+        url, token = os.environ["OPENAI_BASE_URL"], Path(os.environ["PROCFAB_TOKEN_FILE"]).read_text()
+        if through:
+            url = f"http://{through}:8081/gateway/openai/v1"
+        body = {"model": "default", "max_tokens": 100, "messages": [{"role": "user", "content": str(words)}]}
+        headers = {"Authorization": f"Bearer {token}"}
+        request = urllib.request.Request(f"{url}/chat/completions", json.dumps(body).encode(), headers)
+        return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+"""
+ASKS = f"""{CALLS}
+    async def on_input(ctx, input):
+        return [input, await asyncio.to_thread(call, input)]
+"""
+ASKS_THROUGH = f"""{CALLS}
+    async def on_input(ctx, addresses):
+        with ThreadPoolExecutor(len(addresses)) as threads:
+            calls = [asyncio.wrap_future(threads.submit(call, "hi", address)) for address in addresses]
+            return [type(each).__name__ for each in await asyncio.gather(*calls, return_exceptions=True)]
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def database(api):
+    with on_postgres(api, replicas=2) as database:
+        yield database
+
+
+@pytest.fixture
+def replicas(api):
+    return leader_first(api)
+
+
+def with_model(ns, provider, script, **spec):
+    return ns.contract("caller", script, capabilities={"models": [provider.endpoint().name]}, **spec)
+
+
+def test_what_one_replica_is_told_wakes_the_other_and_is_counted_once(ns, release, replicas):
+    leader, follower = replicas
+    contract = ns.contract("held", HOLD)
+    resident = contract.resident()
+    resident.reaches("Idle")
+    with (
+        release.forwarded("api", f"pod/{leader.name}") as first,
+        release.forwarded("api", f"pod/{follower.name}") as second,
+        ThreadPoolExecutor() as threads,
+    ):
+        callers = [Application(ns, address, "runner") for address in (first, second)]
+        id = callers[1].post(f"processes/{resident.name}/messages", "hello").json["id"]
+        # Longer than a caller's patience, so only a wake-up can end them.
+        waits = [threads.submit(each.get, f"processes/{resident.name}/requests/{id}?wait=300") for each in callers]
+        resident.held().release()
+        assert [wait.result().json["result"] for wait in waits] == ["hello", "hello"]
+
+        ns.create("ConfigMap", "notes", data={"text": "old"})
+        document = {"name": "notes", "configMapKeyRef": {"name": "notes", "key": "text"}}
+        script = "async def on_input(ctx, input):\n    return ctx.documents['notes']"
+        contract.edit(context={"documents": [document]}, worker={"script": script})
+        contract.verdict()
+        ns.api.call("PATCH", f"/api/v1/namespaces/{ns.name}/configmaps/notes", {"data": {"text": "new"}})
+        assert callers[1].post(f"processes/{resident.name}/messages?wait=300", None).json["result"] == "new"
+
+    assert (leader.leads, follower.leads) == (True, False)
+    assert sum(each.metric("procfab_requests_total", namespace=ns.name) for each in replicas) == 2
+    assert [each.metric("procfab_processes", namespace=ns.name) for each in replicas] == [1, 1]
+
+
+def test_a_budget_is_exact_under_calls_through_both_replicas_at_once(ns, replicas):
+    provider = Provider(ns, {"repeat": True, "usage": {"input": 5, "output": 100}})
+    contract = with_model(ns, provider, ASKS_THROUGH, constraints={"budget": {"tokens": 2150}})
+
+    process = contract.run([each.address for each in replicas] * 20)
+
+    process.reaches("Terminated", "BudgetExceeded")
+    eventually(lambda: process.status["usage"]["tokens"] == 2100, "every call to be charged")
+    counted = [each.metric("procfab_model_tokens_total", namespace=ns.name) for each in replicas]
+    assert (len(provider.calls), sum(counted)) == (20, 2100) and all(counted)
+
+
+def test_a_leader_frozen_past_its_lease_is_replaced_and_does_no_harm_when_it_thaws(ns, api, database, replicas):
+    leader, follower = replicas
+    provider = Provider(ns, {"hold": True})
+    caller = with_model(ns, provider, ASKS_THROUGH).run([leader.address])
+    eventually(lambda: provider.calls, "a call through the leader")
+    term = int(database.sql("SELECT number FROM terms"))
+    history, contract = ns.record("AgentProcess"), ns.contract("echo")
+    processes = [contract.run(number) for number in range(3)]
+
+    with leader.frozen():
+        processes.append(contract.run(3))
+        eventually(lambda: follower.leads, "the other replica to lead")
+        assert lease_holder(api) == follower.name
+        charged = eventually(lambda: caller.status["usage"].get("tokens"), "the frozen replica's call to be charged")
+        provider.release()
+
+    eventually(lambda: any("no longer leads" in line["message"] for line in leader.log), "it to step down")
+    assert [process.result() for process in processes] == [0, 1, 2, 3]
+    assert (caller.result(), caller.status["usage"]["tokens"], len(provider.calls)) == (["str"], charged, 1)
+    assert leader_first(api) == [follower, leader] and not leader.leads
+    assert database.sql("SELECT number, (SELECT count(*) FROM calls) FROM terms") == f"{term + 1}|0"
+    for process in processes:
+        seen = [each["status"] for each in history.versions() if each["metadata"]["name"] == process.name]
+        revisions = [status.get("revision", -1) for status in seen]
+        assert revisions == sorted(revisions) and seen[-1]["usage"]["turns"] == 1
+    eventually(lambda: not ns.list("Pod", contract="echo") + ns.list("ServiceAccount", contract="echo"), "no leftovers")
+
+
+def test_work_goes_on_when_the_leader_is_killed_and_its_call_is_charged(ns, api, database, replicas):
+    leader, _ = replicas
+    provider = Provider(ns, {"hold": True})
+    held = ns.contract("held", HOLD).run("kept")
+    caller = with_model(ns, provider, ASKS_THROUGH).run([leader.address])
+    pod = held.held()
+    eventually(lambda: provider.calls, "a call through the leader")
+
+    leader.kill()
+    pod.release()
+
+    assert (held.result(), held.status["attempts"]) == ("kept", 1)
+    assert caller.result() == ["RemoteDisconnected"]
+    eventually(lambda: caller.status["usage"].get("tokens", 0) > 100, "the lost call to be charged in full")
+    assert [each.leads for each in leader_first(api)] == [True, False]
+    assert database.sql("SELECT count(*), (SELECT count(*) FROM calls) FROM replicas") == "2|0"
+
+
+def test_a_rolling_upgrade_fails_no_message_and_no_model_call(ns, api, release, replicas):
+    provider = Provider(ns, {"when": "slow", "hold": True})
+    contract = with_model(ns, provider, ASKS)
+    slow, residents = contract.run("slow"), [contract.resident() for _ in range(2)]
+    eventually(lambda: provider.calls, "a call that outlasts the upgrade")
+    root = f"http://procfab.procfab-system.svc:8080/v1/namespaces/{ns.name}/processes"
+    targets = " ".join(f"{root}/{each.name}/messages?wait=60" for each in residents)
+    token = Application(ns, "", "runner").token
+    pod, _ = serve(ns, "sender", Path(sender.__file__), sender.PORT, TARGETS=targets, TOKEN=token)
+    control = f"{pod}:{sender.PORT}/proxy"
+
+    def flows():
+        before = int(api.call("GET", f"{control}/count"))
+        eventually(lambda: int(api.call("GET", f"{control}/count")) > before + 10, "messages to be answered")
+
+    flows()
+    release.upgrade(podAnnotations={"upgraded": "yes"})
+    eventually(lambda: sum(each.exists for each in replicas) <= 1, "the replica with no slow call to leave")
+    provider.release()
+    assert not {*leader_first(api)} & {*replicas}
+    flows()
+
+    outcomes = api.call("POST", f"{control}/stop")
+    assert [
+        each for each in outcomes if (each["status"], each["body"].get("result")) != (200, [each["sent"], "ok"])
+    ] == []
+    assert slow.result() == ["slow", "ok"]
+    assert len(provider.calls) == len(outcomes) + 1
+    assert (
+        len({each["metadata"]["name"] for each in ns.pod_history.versions() if "caller" in each["metadata"]["name"]})
+        == 3
+    )
+    print(len(outcomes), "messages")

@@ -104,7 +104,14 @@ def test_a_leader_frozen_past_its_lease_is_replaced_and_does_no_harm_when_it_tha
     history, contract = ns.record("AgentProcess"), ns.contract("echo")
     processes = [contract.run(number) for number in range(3)]
 
+    # As a write that was on its way would leave them: a pod and an account that the store has forgotten.
+    late = ns.list("Pod", process=caller.name)[0]
+    metadata = {key: late["metadata"][key] for key in ("labels", "ownerReferences")}
+    metadata["labels"] |= {"procfab.dev/contract": "echo", "procfab.dev/process": "gone"}
+
     with leader.frozen():
+        ns.create("ServiceAccount", "late", metadata=metadata)
+        ns.create("Pod", "late", metadata=metadata, spec=late["spec"] | {"serviceAccountName": "late"})
         processes.append(contract.run(3))
         eventually(lambda: follower.leads, "the other replica to lead")
         assert lease_holder(api) == follower.name

@@ -8,7 +8,7 @@
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-- {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create, patch, delete]}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, create, patch, delete]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, get]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, list]}

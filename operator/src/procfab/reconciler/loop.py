@@ -16,6 +16,7 @@ from procfab.model import kinds
 from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
 from procfab.model.names import CONTRACT_LABEL, PROCESS_LABEL
+from procfab.reconciler import accounts
 from procfab.reconciler.cluster import Cluster, Key
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.listings import Listings
@@ -35,6 +36,7 @@ _LEISURE_FOR_EACH = 0.25
 _MAKE_UP_EVERY = 0.5  # at most
 _SWEEP_EVERY = 10.0
 _SWEEP_REACH_EVERY = 15.0  # these sweeps list from the API server
+_SWEEP_ACCOUNTS_EVERY = 60.0  # one that is left has no rights
 _TRIM_EVERY = 600.0
 
 log = logging.getLogger(__name__)
@@ -80,6 +82,7 @@ class Reconciler:
             tasks.create_task(every(_SWEEP_EVERY, self._sweep))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
                 tasks.create_task(every(_SWEEP_REACH_EVERY, sweep, first=1.0))
+            tasks.create_task(every(_SWEEP_ACCOUNTS_EVERY, partial(accounts.sweep, self._cluster), first=_SWEEP_EVERY))
             kernel = self._cluster.kernel
             trim_every = min(max(seconds(kernel.settings.retention.history) / 10, _SWEEP_EVERY), _TRIM_EVERY)
             tasks.create_task(every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))

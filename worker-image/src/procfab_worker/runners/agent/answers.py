@@ -17,6 +17,9 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
     "integer": (int, float),
     "null": type(None),
 }
+_OPENING = re.compile(r"[{\[]")
+_DECODER = json.JSONDecoder(strict=False)
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[}\]])')
 
 
 class NoAnswer(Exception):
@@ -32,18 +35,24 @@ def without_thoughts(words: str) -> str:
 def read(words: str, schema: dict[str, Any]) -> Any:
     kinds = _kinds(schema)
     body = fenced[1] if (fenced := re.fullmatch(r"```\w*\s(.*)```", words, re.DOTALL)) else words
-    for spelling in (body, body.strip().rstrip(".").lower()) if len(body) < 40 and "string" not in kinds else (body,):
+    for spelling in (body,) if "string" in kinds else (body, _as_literal(body)):
         with contextlib.suppress(ValueError, RecursionError):
             if _is_one_of(value := _DECODER.decode(spelling), kinds):
                 return _checked(value)
     if "string" in kinds:
         return words
-    for mended in (words, re.sub(r",(\s*[}\]])", r"\1", words)):
+    for mended in (words, _STRING_OR_TRAILING_COMMA.sub(r"\1", words)):
         if found := [value for value in _embedded(mended) if _is_one_of(value, kinds)]:
             return _checked(max(reversed(found), key=lambda value: _likeness(value, schema)))
     if kinds:
         raise NoAnswer
     return words
+
+
+def _as_literal(words: str) -> str:
+    """A value that was written as a sentence, such as `True.`"""
+    bare = words.strip().rstrip(".")
+    return bare.lower() if bare.lower() in ("true", "false", "null") else bare
 
 
 def _kinds(schema: dict[str, Any]) -> list[str]:
@@ -82,7 +91,3 @@ def _checked(value: Any) -> Any:
     except ValueError:  # NaN, or half of a surrogate pair
         raise NoAnswer from None
     return value
-
-
-_OPENING = re.compile(r"[{\[]")
-_DECODER = json.JSONDecoder(strict=False)

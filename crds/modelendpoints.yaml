@@ -142,7 +142,10 @@ spec:
                 maximum: 1000000000
                 minimum: 1
                 type: integer
-                description: Tokens that the model can hold. The built-in agent compacts its conversation near this.
+                description: 'Tokens that the model can hold. The built-in agent compacts its conversation near this, and
+                  a call that sets
+
+                  no output limit is given at most half.'
               maxOutputTokens:
                 maximum: 1000000
                 minimum: 1

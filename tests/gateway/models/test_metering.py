@@ -232,6 +232,16 @@ async def test_the_limit_is_the_callers_within_the_endpoints(gateway, cap, asked
     assert {name: value for name, value in gateway.sent.items() if "max" in name} == {"max_tokens": sent}
 
 
+@pytest.mark.parametrize(
+    ("cap", "asked", "sent"), [(None, {}, 2048), (4096, {}, 2048), (None, {"max_tokens": 3000}, 3000)]
+)
+async def test_a_limit_that_the_gateway_chooses_leaves_room_for_the_input(gateway, cap, asked, sent):
+    """Some servers refuse a call whose input and limit together pass the window."""
+    gateway.endpoint("gpt", contextWindow=4096, maxOutputTokens=cap)
+    await gateway.call(CHAT, **asked)
+    assert gateway.sent["max_tokens"] == sent
+
+
 async def test_several_choices_share_what_is_left(gateway):
     await gateway.start(budget={"tokens": 1000})
     await gateway.call(CHAT, n=4)

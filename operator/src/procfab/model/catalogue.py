@@ -67,7 +67,8 @@ class ModelEndpointSpec(Listing):
     price: Price | None = None
     """US dollars for a million tokens. A `usd` budget needs it."""
     context_window: int | None = Field(None, ge=1, le=10**9)
-    """Tokens that the model can hold. The built-in agent compacts its conversation near this."""
+    """Tokens that the model can hold. The built-in agent compacts its conversation near this, and a call that sets
+    no output limit is given at most half."""
     max_output_tokens: Positive | None = None
     """The most that one call may generate. Default: no cap, and 4096 for a call that sets no limit."""
     pass_through: list[str] = Field([], max_length=64)

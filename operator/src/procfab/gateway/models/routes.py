@@ -178,8 +178,10 @@ def _finite(text: str) -> float:
 
 
 def _quote(endpoint: Endpoint, call: Dialect, size: Size) -> Quote:
-    cap = endpoint.spec.max_output_tokens
+    cap, window = endpoint.spec.max_output_tokens, endpoint.spec.context_window
     wanted = call.limit or cap or DEFAULT_MAX_OUTPUT
+    if window and not call.limit:  # some servers refuse a call whose input and limit together pass the window
+        wanted = min(wanted, math.ceil(window / 2))
     return Quote(
         model=endpoint.name,
         price=endpoint.spec.price,

@@ -3,6 +3,7 @@
 import pytest
 
 from e2e.harness import ApiError
+from tests.support import costly
 
 BAD_CONTRACTS = [
     ({"worker": {"serviceAccountName": "default"}}, "serviceAccountName"),
@@ -121,10 +122,22 @@ def test_an_input_nested_thousands_deep_fails_alone(ns):
     contract = ns.contract("echo")
     head = '{"apiVersion": "procfab.dev/v1alpha1", "kind": "AgentProcess", "metadata": {"name": "deep"}'
     ns.kubectl(
-        "create", "-f", "-", stdin=f'{head}, "spec": {{"contract": "echo", "input": {"[" * 3000 + "]" * 3000}}}}}'
+        "create", "-f", "-", stdin=f'{head}, "spec": {{"contract": "echo", "input": {"[" * 9900 + "]" * 9900}}}}}'
     )
 
     ns.kubectl("wait", "aproc/deep", "--for=jsonpath={.status.reason}=InvalidInput", "--timeout=90s")
 
     ns.kubectl("delete", "aproc/deep")
     assert contract.run("fine").result() == "fine"
+
+
+def test_endless_schemas_hold_up_no_other_process(ns):
+    """There are more of them than the reconciler has workers."""
+    endless = ns.contract("endless", context={"inputSchema": costly.ENDLESS_FOR_INTEGERS})
+    first = endless.run(1)
+    for _ in range(15):
+        endless.run(1)
+
+    assert ns.contract("good", context={"inputSchema": {"type": "string"}}).run("fine").result() == "fine"
+
+    assert 'inputSchema of contract "endless" takes more than' in first.reaches("Failed", "InvalidInput")["message"]

@@ -104,6 +104,8 @@ limits:
   mailbox: 1000
   # Times that a request may lose its pod, through no fault of the worker, without spending an attempt.
   podLosses: 10
+  # The CPU time for checking one input or answer against a contract's schemas and rules, or for compiling those.
+  checkTime: 5s
 
 retention:
   # How long finished children stay after the request of their root ends.

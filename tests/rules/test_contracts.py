@@ -1,13 +1,25 @@
 import pytest
 
 from procfab.model.contract import ContractSpec, Resources
-from procfab.rules import contracts, resources, success
+from procfab.model.process import ProcessType
+from procfab.model.values import dump
+from procfab.rules import contracts, evaluation, resources, success
+from procfab.rules.exams import Exam
 
 SCRIPT = "async def on_input(ctx, input): ..."
 
 
 def spec(**fields):
     return ContractSpec.model_validate({"task": "t", "worker": {"script": SCRIPT}} | fields)
+
+
+def invalid(**fields):
+    return contracts.invalid("c", spec(**fields), evaluation.findings(contracts.exam(spec(**fields))))
+
+
+def answer_fault(result, **fields):
+    items = tuple(success.of_answer(spec(**fields), ProcessType.EPHEMERAL))
+    return success.feedback(evaluation.findings(Exam(items, '"in"', dump(result))))
 
 
 def secret(**place):
@@ -30,13 +42,14 @@ def secret(**place):
         ({"worker": {"script": "a\0"}}, "null bytes"),
         ({"constraints": {"resources": {"limits": {"memory": 0}}}}, "unlimited"),
         ({"constraints": {"resources": {"limits": {"cpu": "500m"}, "requests": {"cpu": 1}}}}, "above its limit"),
+        ({"capabilities": {"tools": [{"server": "s", "allow": ["*a" * 100] * 21}]}}, "the limit is 4,096"),
         (secret(env="TOKEN"), "given twice"),
         (secret(path="/var/run/secrets/procfab.dev/token"), "reserved"),
         (secret(path="/etc/../proc/x"), "reserved"),
     ],
 )
 def test_a_fault_is_named_with_its_field(fields, words):
-    assert words in contracts.invalid("c", spec(**fields)).message
+    assert words in invalid(**fields).message
 
 
 @pytest.mark.parametrize(
@@ -44,7 +57,7 @@ def test_a_fault_is_named_with_its_field(fields, words):
     [SCRIPT, "\ufeff" + SCRIPT + "\r\n", "from mine import on_input", "from mine import *", "x = '\\d'\n" + SCRIPT],
 )
 def test_scripts_as_people_write_them_pass(script):
-    assert contracts.invalid("c", spec(worker={"script": script})) is None
+    assert invalid(worker={"script": script}) is None
 
 
 def test_references_must_exist_and_hooks_must_not_loop():
@@ -97,17 +110,24 @@ def test_default_resources_give_way_to_the_contracts(own, requests, limits):
         ("result.absent", {}, 'Key not found in map : "absent"'),
         ("result", "true", "must hold"),
         ("result", 1, "must hold"),
+        ("result.n == 1", {"n": 1, "elsewhere": [2**64, -(2**63) - 1, 10**400]}, None),
+        ("result > 1e21 && result < 2e21", 2**70, None),
+        ("result == 9223372036854775807", 2**63 - 1, None),
+        ("result == 9223372036854775807", 2**63 - 2, "must hold"),
+        ("!result.contains('DROP')", "\0DROP", "must hold"),
+        ("size(result) == 8", "\\u0000\\\0", None),
         ("result.all(a, result.all(b, true))", list(range(1000)), "Iteration budget exceeded"),
     ],
 )
 def test_a_check_passes_only_on_a_true_boolean(rule, result, fault):
-    found = success.answer_fault(spec(success={"checks": [{"rule": rule}]}), "in", result)
+    found = answer_fault(result, success={"checks": [{"rule": rule}]})
     assert found is None if fault is None else fault in found
 
 
-def test_feedback_on_a_large_answer_stays_short_and_keeps_its_point():
+@pytest.mark.parametrize("items", [20, 1000])
+def test_feedback_on_a_large_answer_stays_short_and_keeps_its_point(items):
     schema = {"items": {"properties": {"n": {"type": "integer"}}}}
-    feedback = success.answer_fault(spec(output={"schema": schema}), None, [{"n": "x" * 10_000}] * 1000)
+    feedback = answer_fault([{"n": "x" * 10_000}] * items, output={"schema": schema})
     assert len(feedback) < 2000
     assert "result[0].n" in feedback
     assert 'is not of type "integer"' in feedback

@@ -106,6 +106,7 @@ class World:
             await pod.kill()
         for name in self._modules:
             del sys.modules[name]
+        self.kernel.examiner.close()
         await self.store.close()
 
     # What users do.

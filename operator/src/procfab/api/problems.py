@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from procfab.examiner.helper import NoHelper
 from procfab.kernel import decisions, visits
 from procfab.kube.client import ApiError
 from procfab.model.reasons import Reason
@@ -45,7 +46,7 @@ def as_problem(error: Exception) -> Problem:
             return Problem(409, "AlreadyDecided", str(error))
         case decisions.NotAPerson():
             return Problem(403, "NotAPerson", str(error))
-        case StoreError() | ApiError():
+        case StoreError() | ApiError() | NoHelper():
             return Problem(503, "Unavailable", f"{error}; try again")
         case web.HTTPException():
             message = "no route has this path and method; /openapi.json lists them"

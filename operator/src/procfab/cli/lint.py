@@ -20,8 +20,9 @@ from procfab.model.names import API_VERSION, GROUP
 from procfab.model.process import MessageSpec, ProcessSpec, ProcessType
 from procfab.model.settings import Ceiling
 from procfab.model.values import BadValue, encode
-from procfab.rules import contracts, grants, schedule, success
+from procfab.rules import contracts, evaluation, grants, schedule, success
 from procfab.rules.ceiling import exceeds
+from procfab.rules.exams import Exam
 
 _RESOURCES = {resource.kind.name: resource for resource in crds.RESOURCES}
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -187,7 +188,7 @@ class _Rules:
                 yield from self._of_input(target.contract, message.input, ("spec", "input"))
 
     def _of_contract(self, name: str, spec: ContractSpec) -> Iterator[structure.Fault]:
-        for path, message in contracts.faults(spec):
+        for path, message in contracts.faults(spec, evaluation.findings(contracts.exam(spec))):
             yield tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", path)), message
         if cycle := contracts.bad_reference(name, spec, lambda other: self._contracts.get(other, _ELSEWHERE)):
             yield ("spec",), cycle.message
@@ -217,10 +218,10 @@ class _Rules:
     def _of_input(self, name: str, input: Json, place: Place) -> Iterator[structure.Fault]:
         contract = self._contracts.get(name)
         try:
-            encode(input, "it")
+            text = encode(input, "it")
         except BadValue as error:
             yield place, str(error)
             return
-        is_checkable = contract and not success.schema_fault(contract.context.input_schema)
-        if contract and is_checkable and (fault := success.input_fault(contract, input)):
-            yield place, f'it does not meet the inputSchema of contract "{name}": {fault}'
+        if contract and "spec.context.inputSchema" not in evaluation.findings(contracts.exam(contract)):
+            found = evaluation.findings(Exam(tuple(success.of_input(name, contract)), text))
+            yield from ((place, fault.replace("the input", "it", 1)) for fault in found.values())

@@ -12,7 +12,7 @@ from procfab.rules import success
 
 def answer(work: Work, request: Request, result: Json) -> None:
     text = encode(result, "the answer")
-    if fault := _fault(work, request, result):
+    if fault := _fault(work, request, text):
         _send_back(work, request, Reason.CONTRACT_VIOLATED, fault)
         return
     work.save(request, "result", text)
@@ -76,7 +76,7 @@ def _hear_recovery(work: Work, request: Request, recovery: Process) -> None:
     assert request.failure
     reply = work.value(recovery.last_answered, "result") if recovery.phase is Phase.SUCCEEDED else {}
     action, advice = reply.get("action"), reply.get("feedback") or ""
-    fault = _fault(work, request, reply.get("result")) if action == "resolve" else None
+    fault = _fault(work, request, dump(reply.get("result"))) if action == "resolve" else None
     if action == "retry":
         attempts.start_over(work, request, advice or f"{request.failure.reason}: {request.failure.message}")
     elif action in ("escalate", "fail"):
@@ -119,9 +119,9 @@ def _run_hooks(work: Work, request: Request, role: Role) -> None:
             children.run_hook(work, request, role, hook.contract, input)
 
 
-def _fault(work: Work, request: Request, result: Json) -> str | None:
-    verdict_fault = success.verdict_fault(work.process(request.process).spec.type, result)
-    return verdict_fault or success.answer_fault(work.spec(request), work.value(request.id, "input"), result)
+def _fault(work: Work, request: Request, result: str) -> str | None:
+    items = success.of_answer(work.spec(request), work.process(request.process).spec.type)
+    return success.feedback(work.examine(request, items, result))
 
 
 def _send_back(work: Work, request: Request, reason: Reason, feedback: str) -> None:

@@ -18,9 +18,8 @@ def admit(work: Work, request: Request, version: str) -> None:
         endings.end_request(work, request, Cause(Reason.INVALID_SPEC, message))
     elif request.role is Role.ALARM:
         return
-    elif fault := success.input_fault(work.spec(request), work.value(request.id, "input")):
-        message = f'the input does not meet the inputSchema of contract "{process.contract}": {fault}'
-        endings.end_request(work, request, Cause(Reason.INVALID_INPUT, message))
+    elif fault := success.feedback(work.examine(request, success.of_input(process.contract, work.spec(request)))):
+        endings.end_request(work, request, Cause(Reason.INVALID_INPUT, fault))
 
 
 def fail(work: Work, request: Request, cause: Cause) -> None:

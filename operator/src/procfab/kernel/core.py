@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
+from procfab.examiner.lanes import Examiner
 from procfab.kernel import cues, routine, terms
 from procfab.kernel.advance import settle
 from procfab.kernel.cues import Cue, Topic
+from procfab.kernel.exams import Exams
 from procfab.kernel.facts import Fact, ModelCalled, ToolCallDue
 from procfab.kernel.work import Notice, Work
 from procfab.model.contract import Version
+from procfab.model.fields import seconds
 from procfab.model.records import Decision, Event, Pod, Process, Record, Request
 from procfab.model.settings import Settings
 from procfab.store.base import Store
@@ -71,6 +74,7 @@ class Kernel:
         self.settings = settings
         self.clock = clock
         self.store_id = store.identity
+        self.examiner = Examiner(seconds(settings.limits.check_time))
         self.listeners: list[Callable[[News], None]] = []  # of this replica's commits, so that each is heard once
         self.watchers: list[Callable[[list[Cue]], None]] = []  # of every replica's
         # By process: what to do in the transaction that gives it a new turn. It only saves a commit.
@@ -85,15 +89,18 @@ class Kernel:
         self._versions: OrderedDict[str, Version] = OrderedDict()
 
     async def run(self, operation: Callable[Concatenate[Work, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        exams = Exams(self.examiner)
+
         def change(tx: Transaction) -> tuple[T, News, list[Cue]] | None:
             now = self.clock()
             since = self._hearing.start_as_of(now)
-            work = Work(tx, now, self.settings, since, self._runner, self._new_id, self._versions)
+            work = Work(tx, now, self.settings, since, self._runner, self._new_id, self._versions, exams)
             if self._term is not None and terms.current(work) != self._term:
                 return None
-            result = operation(work, *args, **kwargs)
-            settle(work)
-            self._offer_turns(work)
+            with exams.without_guessing():
+                result = operation(work, *args, **kwargs)
+                settle(work)
+                self._offer_turns(work)
             self.transactions["write" if tx.changed else "read"] += 1
             news = _news(work)
             given = [*work.cues, *_cues(news)]
@@ -102,7 +109,9 @@ class Kernel:
                     self._channel.send(tx, message)
             return result, news, given
 
-        outcome = await self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
+        outcome = await exams.until_sure(
+            lambda: self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
+        )
         if outcome is None:
             raise terms.Deposed("another replica has become the leader")
         return outcome[0]

@@ -2,10 +2,12 @@
 
 import json
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from procfab.examiner.lanes import Paper
 from procfab.kernel.cues import Cue
+from procfab.kernel.exams import Exams
 from procfab.kernel.facts import Fact
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.fields import Json
@@ -13,6 +15,7 @@ from procfab.model.reasons import Cause
 from procfab.model.records import Entry, Payload, Pod, Process, Record, Request
 from procfab.model.settings import Settings
 from procfab.model.values import printable
+from procfab.rules.exams import Exam, Findings, Item
 from procfab.store.transaction import Transaction
 
 _CACHED_VERSIONS = 512
@@ -37,6 +40,7 @@ class Work:
     runner: str  # names this run of the operator
     new_id: Callable[[], str]
     versions: OrderedDict[str, Version]  # shared between transactions: a version never changes
+    exams: Exams
     touched: dict[str, Process] = field(default_factory=dict)
     notices: list[Notice] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
@@ -77,6 +81,15 @@ class Work:
 
     def spec(self, request: Request) -> ContractSpec:
         return self.version(request.version).spec
+
+    def examine(self, request: Request, items: Iterable[Item], result: str = "null") -> Findings:
+        """Tries the request's input, and an answer to it, against what its contract asks."""
+        if not (asked := tuple(items)):
+            return {}
+        needs_input = any(item.kind != "result" for item in asked)
+        exam = Exam(asked, (needs_input and self.text(request.id, "input")) or "null", result)
+        process = self.process(request.process)
+        return self.exams.findings(Paper(process.namespace, process.contract, exam))
 
     def save(self, record: Record, slot: str, text: str) -> None:
         """Keeps JSON beside a record: a process's `state`, or a request's `input` or `result`."""

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from kubernetes.aio.client import ApiClient
 
+from procfab.kube import nesting
 from procfab.model.fields import Json, Object
 from procfab.model.kinds import Kind
 
@@ -116,7 +117,7 @@ class Client:
         content: str = _JSON,
         accept: str = _JSON,
     ) -> Object:
-        reply: Object = json.loads(await self.read(method, path, body, query=query, content=content, accept=accept))
+        reply: Object = nesting.loads(await self.read(method, path, body, query=query, content=content, accept=accept))
         return reply
 
     async def read(

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, cast
 
 import kopf
+from kopf._cogs.clients import api as kopf_api
 from kubernetes.aio.client import Configuration
 
+from procfab.kube import nesting
 from procfab.kube.cache import Cache, version_of
 from procfab.kube.client import Client
 from procfab.model import kinds
@@ -42,6 +44,7 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
 
     Only `on.event` is used: kopf's other handlers write annotations and finalizers to users' objects.
     """
+    guard_against_nesting()
     registry = kopf.OperatorRegistry()
     for kind in WATCHED:
         _feed(registry, cache, kind)
@@ -78,6 +81,16 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+
+
+def guard_against_nesting() -> None:
+    """kopf has no setting for its parser, so its two uses of one are replaced: for watches, and for lists."""
+
+    async def get(url: str, **options: Any) -> Any:
+        async with await kopf_api.request(method="get", url=url, **options) as response:
+            return nesting.loads(await response.read())
+
+    vars(kopf_api).update(json=nesting, get=get)
 
 
 def _feed(registry: kopf.OperatorRegistry, cache: Cache, kind: Kind) -> None:

@@ -43,6 +43,7 @@ class Defaults(Model):
 class Bounds(Model):
     mailbox: Positive
     pod_losses: Count
+    check_time: Duration = "5s"
 
 
 class Retention(Model):

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
+from procfab.examiner.lanes import Paper
 from procfab.kernel import contracts as store
 from procfab.kernel import pools
 from procfab.kube.manifests import Owner
@@ -31,11 +32,12 @@ _REREAD_WHEN_MISSING = 2.0
 _LEADER_LAG = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.4)  # and then there may be no leader
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Parsed:
     identity: tuple[str, int]
     spec: ContractSpec | None
     fault: Cause | None
+    is_checked: bool = False
 
 
 class _Unreadable(Exception):
@@ -111,6 +113,8 @@ class Contracts:
 
     async def _resolve(self, namespace: str, name: str, obj: Object) -> Version | Cause:
         parsed = self._parse(obj)
+        if parsed.spec and not parsed.is_checked:
+            parsed.fault, parsed.is_checked = await self._check(namespace, name, parsed.spec), True
         if parsed.fault or parsed.spec is None:
             assert parsed.fault
             return parsed.fault
@@ -154,18 +158,18 @@ class Contracts:
         known = self._parsed.get((namespace, name))
         if known and known.identity == identity:
             return known
-        parsed = self._parsed[namespace, name] = _Parsed(identity, *self._check(namespace, name, obj["spec"]))
+        try:
+            parsed = _Parsed(identity, ContractSpec.model_validate(obj["spec"]), None)
+        except ValidationError as error:
+            parsed = _Parsed(identity, None, Cause(Reason.INVALID_CONTRACT, printable(explain(error, "spec"))))
+        self._parsed[namespace, name] = parsed
         return parsed
 
-    def _check(self, namespace: str, name: str, written: Object) -> tuple[ContractSpec | None, Cause | None]:
-        try:
-            spec = ContractSpec.model_validate(written)
-        except ValidationError as error:
-            return None, Cause(Reason.INVALID_CONTRACT, printable(explain(error, "spec")))
-        fault = rules.invalid(name, spec) or above_ceiling(
-            name, namespace, spec.capabilities, self._cluster.kernel.settings
-        )
-        return spec, fault and Cause(fault.reason, printable(fault.message))
+    async def _check(self, namespace: str, name: str, spec: ContractSpec) -> Cause | None:
+        kernel, exam = self._cluster.kernel, rules.exam(spec)
+        found = await kernel.examiner.findings(Paper(namespace, name, exam)) if exam.items else {}
+        fault = rules.invalid(name, spec, found) or above_ceiling(name, namespace, spec.capabilities, kernel.settings)
+        return fault and Cause(fault.reason, printable(fault.message))
 
     def _spec(self, namespace: str, name: str) -> ContractSpec | None:
         obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)

@@ -4,9 +4,12 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from procfab.examiner.helper import NoHelper
+from procfab.examiner.lanes import StillExamining, impatiently
 from procfab.kernel import retention, upkeep
 from procfab.kernel.cues import Cue, Topic
 from procfab.kube.cache import place_of
@@ -69,10 +72,12 @@ class Reconciler:
     async def catch_up(self) -> None:
         await self._add_everything()
         for contract in self._cluster.cache.all(kinds.CONTRACT):
-            await self._contracts.refresh(*place_of(contract))
+            await self.refresh_contract(*place_of(contract))
 
     async def refresh_contract(self, namespace: str, name: str) -> None:
-        await self._contracts.refresh(namespace, name)
+        """One that cannot be checked at once is left to its own pass."""
+        with impatiently(), suppress(StillExamining, NoHelper):
+            await self._contracts.refresh(namespace, name)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -88,6 +93,10 @@ class Reconciler:
             tasks.create_task(every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))
 
     async def _reconcile(self, key: Key) -> float | None:
+        with impatiently():
+            return await self._dispatch(key)
+
+    async def _dispatch(self, key: Key) -> float | None:
         if not key.kind.is_namespaced:
             return await self._listings.reconcile(key.kind, key.name)
         if key.kind is kinds.CONTRACT:

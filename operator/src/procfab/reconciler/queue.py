@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+from procfab.examiner.lanes import StillExamining
+
 K = TypeVar("K", bound=Hashable)
 
 _FIRST_RETRY = 0.05
@@ -88,8 +90,9 @@ class Queue(Generic[K]):
         return key
 
     def _back_off(self, key: K, error: Exception) -> float:
-        self.errors += 1
         failures = self._failures[key] = self._failures.get(key, 0) + 1
-        is_expected = hasattr(error, "is_transient")
-        log.warning("will retry: %s", error, exc_info=not is_expected, extra={"object": str(key), "failures": failures})
+        if not isinstance(error, StillExamining):
+            self.errors += 1
+            is_expected, about = hasattr(error, "is_transient"), {"object": str(key), "failures": failures}
+            log.warning("will retry: %s", error, exc_info=not is_expected, extra=about)
         return min(_FIRST_RETRY * 2.0 ** min(failures, 16), _LAST_RETRY)

@@ -1,13 +1,13 @@
 """What can be wrong with a contract, and what it can cause to run."""
 
-import symtable
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 
 from procfab.model.contract import ContractSpec
 from procfab.model.reasons import Cause, Reason
-from procfab.rules import resources, success
+from procfab.model.values import dump
+from procfab.rules import grants, resources
+from procfab.rules.exams import Exam, Findings, Item
 
 Lookup = Callable[[str], ContractSpec | None]
 
@@ -22,22 +22,30 @@ _RESERVED_PATHS = (
 )
 
 
-def faults(spec: ContractSpec) -> Iterator[tuple[str, str]]:
-    """Each field that is wrong in a way that the CRD cannot see, and how."""
+def exam(spec: ContractSpec) -> Exam:
+    """Whether its schemas, rules and script compile."""
+    schemas = {"spec.context.inputSchema": spec.context.input_schema, "spec.output.schema": spec.output.json_schema}
+    items = [Item("schema", place, dump(schema)) for place, schema in schemas.items() if schema is not None]
+    if spec.worker.script is not None and not spec.worker.image:  # another image may have a newer Python
+        items.append(Item("script", "spec.worker.script", spec.worker.script))
+    items += (Item("rule", f"spec.success.checks[{n}].rule", c.rule) for n, c in enumerate(spec.success.checks))
+    return Exam(tuple(items))
+
+
+def faults(spec: ContractSpec, examined: Findings) -> Iterator[tuple[str, str]]:
+    """Each field that is wrong in a way that the CRD cannot see, and how. `examined` comes from its `exam`."""
     found = {
-        "spec.context.inputSchema": success.schema_fault(spec.context.input_schema),
-        "spec.output.schema": success.schema_fault(spec.output.json_schema),
+        **examined,
         "spec.constraints.resources": resources.fault(spec.constraints.resources),
         "spec.capabilities.kubernetes": _scope_fault(spec),
         "spec.capabilities.secrets": _secret_fault(spec),
-        "spec.worker.script": _script_fault(spec),
-        **{f"spec.success.checks[{n}].rule": success.rule_fault(c.rule) for n, c in enumerate(spec.success.checks)},
+        "spec.capabilities.tools": grants.glob_fault(spec),
     }
     return ((path, fault) for path, fault in found.items() if fault)
 
 
-def invalid(name: str, spec: ContractSpec) -> Cause | None:
-    found = "; ".join(f"{path}: {fault}" for path, fault in faults(spec))
+def invalid(name: str, spec: ContractSpec, examined: Findings) -> Cause | None:
+    found = "; ".join(f"{path}: {fault}" for path, fault in faults(spec, examined))
     return Cause(Reason.INVALID_CONTRACT, f'contract "{name}" needs correcting: {found}') if found else None
 
 
@@ -69,21 +77,6 @@ def _closure(start: ContractSpec, lookup: Lookup, edges: Callable[[ContractSpec]
         seen |= names
         frontier += filter(None, map(lookup, names))
     return seen
-
-
-def _script_fault(spec: ContractSpec) -> str | None:
-    script = spec.worker.script
-    if script is None or spec.worker.image:  # another image may have a newer Python, with syntax unknown here
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(script.removeprefix("\ufeff"), "script", "exec", dont_inherit=True)
-            names = symtable.symtable(script.removeprefix("\ufeff"), "script", "exec").get_identifiers()
-    except SyntaxError as error:
-        return f"line {error.lineno}: {error.msg}"
-    except (ValueError, RecursionError, MemoryError) as error:
-        return f"Python cannot read it: {error}"
-    return None if "on_input" in names or "import *" in script else "it must define `async def on_input(ctx, input)`"
 
 
 def _scope_fault(spec: ContractSpec) -> str | None:

@@ -8,16 +8,31 @@ from procfab.model.contract import ContractSpec
 from procfab.model.kinds import MODEL_ENDPOINT, TOOL_SERVER, Kind
 from procfab.model.reasons import Cause, Reason
 
+_WILDCARDS = frozenset("*?[")
+_MAX_GLOB_CHARS = 4096  # they are compiled and matched on the event loop
+
 
 def may_call(spec: ContractSpec, server: str, tool: str) -> bool:
     """At once, or with a person's approval."""
     grants = [grant for grant in spec.capabilities.tools if grant.server == server]
-    return any(fnmatchcase(tool, glob) for grant in grants for glob in (*grant.allow, *grant.approve))
+    return any(_matches(tool, glob) for grant in grants for glob in (*grant.allow, *grant.approve))
 
 
 def needs_approval(spec: ContractSpec, server: str, tool: str) -> bool:
     grants = [grant for grant in spec.capabilities.tools if grant.server == server]
-    return any(fnmatchcase(tool, glob) for grant in grants for glob in grant.approve)
+    return any(_matches(tool, glob) for grant in grants for glob in grant.approve)
+
+
+def glob_fault(spec: ContractSpec) -> str | None:
+    globs = (glob for grant in spec.capabilities.tools for glob in (*grant.allow, *grant.approve))
+    size = sum(len(glob) for glob in globs if not _WILDCARDS.isdisjoint(glob))
+    if size > _MAX_GLOB_CHARS:
+        return f"its globs with wildcards come to {size:,} characters; the limit is {_MAX_GLOB_CHARS:,}, so use fewer"
+    return None
+
+
+def _matches(tool: str, glob: str) -> bool:
+    return tool == glob if _WILDCARDS.isdisjoint(glob) else fnmatchcase(tool, glob)
 
 
 def bad_listing(

@@ -68,8 +68,6 @@ def main() -> None:
     except ValidationError as error:
         sys.exit(f"{path}: {explain(error, '')}")
     logs.configure(settings.log_level)
-    # The API server takes objects 10,000 levels deep. One that could not be parsed would end every list and watch.
-    sys.setrecursionlimit(12_000)
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
     try:
         uvloop.run(_run(settings))
@@ -91,6 +89,7 @@ async def _run(settings: Settings) -> None:
         client = Client(await stack.enter_async_context(ApiClient(connection)))
         shared = settings.store.postgres_url_file
         kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None)
+        stack.callback(kernel.examiner.close)
         cache, ready, stop = Cache(), asyncio.Event(), asyncio.Event()
         catalogue = Catalogue(client, cache, settings.namespace)
         if settings.tracing:

@@ -85,6 +85,8 @@ class Metrics(Collector):
         yield GaugeMetricFamily("procfab_leader", "1 on the replica that reconciles.", int(duties.is_leading))
         yield GaugeMetricFamily("procfab_reconcile_queue_depth", "Objects waiting for a pass.", duties.backlog)
         yield CounterMetricFamily("procfab_reconcile_errors", "Passes that failed and are retried.", duties.errors)
+        overruns = self._kernel.examiner.overruns
+        yield CounterMetricFamily("procfab_check_overruns", "Schemas and rules stopped at their limits.", overruns)
         yield _by_kind("procfab_store_transactions", "Transactions of the store.", self._kernel.transactions)
         yield _by_kind("procfab_kubernetes_calls", "Calls to the API server, watches aside.", self._client.calls)
 

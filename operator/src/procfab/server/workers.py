@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from procfab.examiner.helper import NoHelper
 from procfab.kernel.callers import Caller, Fenced, NotYet, TurnOver
 from procfab.kernel.desk import Desk
 from procfab.kube.client import ApiError
@@ -27,6 +28,7 @@ _STATUS: dict[type[Exception], int] = {
     NotYet: 503,
     StoreError: 503,
     ApiError: 503,
+    NoHelper: 503,
 }
 
 

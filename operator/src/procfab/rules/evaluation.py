@@ -1,0 +1,162 @@
+"""Runs JSON Schemas, CEL rules and Python's compiler.
+
+Schemas fetch nothing, patterns match in linear time, and CEL stops after 10,000 iterations. Even so, a few lines of
+any of the three can take hours or gigabytes, or overflow the stack. So the operator runs this only by `examiner`.
+"""
+
+import json
+import re
+import symtable
+import warnings
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
+from itertools import islice
+from typing import Any, assert_never
+
+import jsonschema_rs
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_lists, ext_math, ext_strings
+
+from procfab.model.values import printable
+from procfab.rules.exams import Exam, Findings, Item
+
+_SHOWN = 5  # faults in one piece of feedback
+_EXPLAINED_CHARS = 2**18  # the validator finds every fault before it gives one, so a larger value gets its first only
+
+
+def findings(exam: Exam) -> Findings:
+    return {item.place: fault for item, fault in zip(exam.items, faults(exam), strict=False) if fault}
+
+
+def faults(exam: Exam) -> Iterator[str | None]:
+    """One for each item, until there is enough to say. Checks rely on the schema, so they do not run if it is unmet."""
+    values, unmet = _Values(exam), 0
+    for item in exam.items:
+        fault = _fault(item, values)
+        yield fault
+        unmet += bool(fault) and item.kind == "check"
+        if unmet == _SHOWN or (fault and item.kind == "result"):
+            return
+
+
+class _Values:
+    def __init__(self, exam: Exam) -> None:
+        self.texts = {"input": exam.input, "result": exam.result}
+
+    @cached_property
+    def for_cel(self) -> dict[str, Any]:
+        return {name: _for_cel(text) for name, text in self.texts.items()}
+
+
+def _for_cel(text: str) -> Any:
+    """The library refuses an integer beyond 64 bits, and ends a string at a NUL, which would hide the rest."""
+    if r"\u0000" in text:
+        text = re.sub(r"\\(\\|u0000)", lambda escape: escape[0] if escape[1] == "\\" else "\ufffd", text)
+    return json.loads(text, parse_int=_number if re.search("[0-9]{19}", text) else None)
+
+
+def _number(digits: str) -> int | float:
+    return int(digits) if -(2**63) <= int(digits) < 2**64 else float(digits)
+
+
+def _fault(item: Item, values: _Values) -> str | None:
+    match item.kind:
+        case "schema":
+            return _schema_fault(item.source)
+        case "rule":
+            return _rule_fault(item.source)
+        case "script":
+            return _script_fault(item.source.removeprefix("\ufeff"))
+        case "input" | "result":
+            found = _value_faults(item.source, values.texts[item.kind], item.kind)
+            return found and item.complaint + found
+        case "check":
+            return _check_fault(item, values)
+        case _:
+            assert_never(item.kind)
+
+
+def _schema_fault(schema: str) -> str | None:
+    try:
+        _validator(schema)
+    except jsonschema_rs.ValidationError as error:
+        hint = " (patterns cannot look around or refer back)" if 'is not a "regex"' in error.message else ""
+        return f"{_path('schema', error)}: {_shortened(error.message)}{hint}"
+    except ValueError as error:
+        return _shortened(str(error))
+    return None
+
+
+def _rule_fault(rule: str) -> str | None:
+    try:
+        returns = _program(rule).return_type()
+    except RuntimeError as error:
+        return _plain(str(error))
+    return None if returns in (cel.Type.BOOL, cel.Type.DYN) else f"it gives {returns.name()}, not true or false"
+
+
+def _script_fault(script: str) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(script, "script", "exec", dont_inherit=True)
+            names = symtable.symtable(script, "script", "exec").get_identifiers()
+    except SyntaxError as error:
+        return f"line {error.lineno}: {error.msg}"
+    except (ValueError, RecursionError, MemoryError) as error:
+        return f"Python cannot read it: {str(error) or 'it is nested too deeply'}"
+    return None if "on_input" in names or "import *" in script else "it must define `async def on_input(ctx, input)`"
+
+
+def _value_faults(schema: str, text: str, name: str) -> str | None:
+    validator, value = _validator(schema), json.loads(text)
+    if validator.is_valid(value):
+        return None
+    try:
+        if len(text) > _EXPLAINED_CHARS:
+            validator.validate(value)
+        errors = list(islice(validator.iter_errors(value), _SHOWN))
+    except jsonschema_rs.ValidationError as first:
+        errors = [first]
+    return "; ".join(f"{_path(name, error)}: {_shortened(error.message)}" for error in errors)
+
+
+def _shortened(message: str) -> str:
+    # The validator quotes the value first, however large, and says what is wrong with it last.
+    return message if len(message) <= 300 else f"{message[:100]}…{message[-200:]}"
+
+
+def _path(root: str, error: jsonschema_rs.ValidationError) -> str:
+    return printable(root + "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.instance_path), 200)
+
+
+def _check_fault(check: Item, values: _Values) -> str | None:
+    try:
+        value = _program(check.source).eval(data=values.for_cel)
+    except RuntimeError as error:
+        return f"{check.complaint} ({_plain(str(error))})"
+    if value.type() == cel.Type.ERROR:
+        return f"{check.complaint} ({_plain(value.value())})"
+    return None if value.type() == cel.Type.BOOL and value.value() else check.complaint
+
+
+def _plain(error: str) -> str:
+    line = error.partition("\n")[0]
+    return printable(line.partition(": ")[2].removeprefix("ERROR: <input>:") or line, 300)
+
+
+@lru_cache(maxsize=512)
+def _validator(schema: str) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(json.loads(schema), offline=True, pattern_options=jsonschema_rs.RegexOptions())
+
+
+@lru_cache(maxsize=2048)
+def _program(rule: str) -> cel.Expression:
+    return _environment().compile(rule)
+
+
+@cache
+def _environment() -> cel.Env:
+    return cel.NewEnv(
+        variables={"input": cel.Type.DYN, "result": cel.Type.DYN},
+        extensions=[ext_strings.ExtStrings(), ext_lists.ExtLists(), ext_math.ExtMath()],
+    )

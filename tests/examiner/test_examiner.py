@@ -1,0 +1,143 @@
+import asyncio
+import json
+import random
+import sys
+
+import pytest
+
+from procfab.examiner import lanes
+from procfab.examiner.helper import NoHelper
+from procfab.examiner.lanes import Examiner, Paper, StillExamining, impatiently
+from procfab.rules.exams import Exam, Item
+from tests.support import costly
+
+
+@pytest.fixture
+async def make_examiner():
+    made = []
+    yield lambda seconds: made.append(Examiner(seconds)) or made[-1]
+    for examiner in made:
+        examiner.close()
+
+
+def paper(kind, source, value=None, namespace="team", contract="c"):
+    item = Item(kind, "spec.place", source if isinstance(source, str) else json.dumps(source), "unmet")
+    return Paper(namespace, contract, Exam((item,), result=json.dumps(value)))
+
+
+def endless(value, **whose):
+    return paper("result", costly.ENDLESS_FOR_INTEGERS, value, **whose)
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
+COSTLY = {
+    "allOf that doubles": lambda: endless(1),
+    "oneOf that doubles": lambda: paper("result", costly.doubling("oneOf", {"minimum": 0}), 1),
+    "recursion that doubles": lambda: paper(
+        "result", {"allOf": [{"items": {"$ref": "#"}}] * 2, "minItems": 1}, nested(60)
+    ),
+    "a chain of references": lambda: paper("schema", costly.chain()),
+    "large patterns": lambda: paper("schema", {"allOf": [{"pattern": rf"\p{{L}}{{150}}{n}"} for n in range(5000)]}),
+    "a pattern with many states": lambda: paper(
+        "result", {"pattern": "(a|b)*a[ab]{2000}c"}, "".join(random.Random(1).choices("ab", k=2_000_000))
+    ),
+    "a search in a loop": lambda: paper("check", "result.all(n, !(-1 in result))", list(range(200_000))),
+    "a string that squares": lambda: paper("check", costly.SQUARING_RULE, "a" * 10_000),
+    "a type that doubles": lambda: paper("rule", costly.DOUBLING_TYPE_RULE),
+    "nested finally": lambda: paper("script", costly.NESTED_FINALLY),
+}
+
+
+@pytest.mark.parametrize("case", COSTLY)
+async def test_what_is_too_costly_is_stopped_and_named(make_examiner, case):
+    examiner = make_examiner(0.1)
+    found = await examiner.findings(COSTLY[case]())
+    assert "takes more than" in found["spec.place"]
+    assert examiner.overruns == 1
+    assert await examiner.findings(paper("check", "result == 1", 1, namespace="other")) == {}
+
+
+async def test_memory_is_limited_whatever_time_is_allowed(make_examiner):
+    found = await make_examiner(100).findings(paper("check", costly.SQUARING_RULE, "a" * 30_000))
+    assert "512 MiB of memory" in found["spec.place"]
+
+
+async def test_what_looks_costly_and_is_not_gets_its_true_verdict(make_examiner):
+    examiner, word = make_examiner(5), "a" * 50_000 + "!"
+    cycle = {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"allOf": [{"$ref": "#/$defs/a"}]}}}
+    for words, hard in [
+        ("does not match", paper("result", {"pattern": "^(a+)+$"}, word)),
+        (
+            "not allowed",
+            paper("result", {"patternProperties": {"^(a+)+$": {}}, "additionalProperties": False}, {word: 1}),
+        ),
+        ("non-unique", paper("result", {"uniqueItems": True}, [{"n": n} for n in (*range(20_000), 0)])),
+        ("result[0]", paper("result", {"items": {"type": "string"}}, [0] * 2_000_000)),
+        ("Iteration budget", paper("check", "result.all(a, result.all(b, true))", list(range(1000)))),
+    ]:
+        assert words in (await examiner.findings(hard))["spec.place"]
+    assert await examiner.findings(paper("result", cycle, 1)) == {}
+
+
+async def test_the_largest_answer_can_be_checked(make_examiner):
+    rows = json.dumps([{"id": n, "name": f"row {n}", "tags": ["a", "b"]} for n in range(145_000)])
+    assert 7.5 * 2**20 < len(rows) < 8 * 2**20
+    schema = json.dumps({"items": {"required": ["id"], "properties": {"name": {"pattern": "^row"}}}})
+    items = (Item("result", "schema", schema), Item("check", "rule", "size(result) == size(input)", "unmet"))
+    assert await make_examiner(5).findings(Paper("team", "c", Exam(items, rows, rows))) == {}
+
+
+async def test_the_rule_at_fault_is_the_one_that_is_named(make_examiner):
+    rules = ["true", costly.SQUARING_RULE, "true"]
+    items = tuple(Item("check", f"checks[{n}]", rule, "unmet") for n, rule in enumerate(rules))
+    found = await make_examiner(0.1).findings(Paper("team", "c", Exam(items, result=json.dumps("a" * 10_000))))
+    assert list(found) == ["checks[1]"]
+    assert 'the answer against checks[1] of contract "c"' in found["checks[1]"]
+
+
+async def test_others_are_served_while_a_tenant_repeats_it_under_ever_new_names(make_examiner):
+    examiner = make_examiner(100)
+    flood = asyncio.create_task(examiner.examine([endless(n, contract=f"c{n}") for n in range(200)]))
+    for n in range(300):
+        assert await examiner.findings(paper("check", "result >= 0", n, namespace="other")) == {}
+    assert not flood.done()
+    flood.cancel()
+
+
+async def test_namespaces_take_turns_at_what_is_slow(make_examiner):
+    examiner = make_examiner(0.1)
+    flood = asyncio.create_task(examiner.examine([endless(n) for n in range(200)]))
+    await asyncio.sleep(0)
+    assert await examiner.findings(paper("check", "size(result) > 0", "a" * 2**21, namespace="other")) == {}
+    assert await examiner.findings(paper("check", "true", contract="sibling")) == {}
+    assert examiner.overruns < 10
+    flood.cancel()
+
+
+async def test_a_caller_that_all_tenants_share_is_not_held_and_finds_the_verdict_later(make_examiner):
+    examiner = make_examiner(0.3)
+    with impatiently(), pytest.raises(StillExamining):
+        await examiner.findings(endless(1))
+    while not examiner.overruns:
+        await asyncio.sleep(0.05)
+    with impatiently():
+        assert "0.3s of CPU time" in (await examiner.findings(endless(1)))["spec.place"]
+
+
+async def test_more_than_may_wait_at_once_is_all_examined(make_examiner, monkeypatch):
+    monkeypatch.setattr(lanes, "_WAITING_CHARS", 100)
+    papers = [paper("check", "result % 2 == 0", n) for n in range(50)]
+    found = await make_examiner(5).examine(papers)
+    assert [bool(found[each.key]) for each in papers] == [False, True] * 25
+
+
+async def test_a_helper_that_cannot_start_is_no_verdict(make_examiner, monkeypatch):
+    examiner = make_examiner(5)
+    with monkeypatch.context() as patched:
+        patched.setattr(sys, "executable", "/bin/false")
+        with pytest.raises(NoHelper):
+            await examiner.findings(paper("check", "true"))
+    assert await examiner.findings(paper("check", "true")) == {}

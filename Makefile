@@ -7,7 +7,7 @@ IN_CLUSTER := . .dev/env &&
 E2E_WORKERS ?= 6
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e generate dist fanout bench chaos
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e e2e-replicas generate dist fanout bench chaos
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -60,6 +60,9 @@ unit: test-tools ## Run the tests that need no cluster
 e2e: test-tools local-model frameworks busybox postgres ## Run the tests against the installed chart
 	$(IN_CLUSTER) pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
 	$(IN_CLUSTER) pytest e2e -m disruptive
+
+e2e-replicas: test-tools local-model frameworks busybox postgres ## Run the parallel e2e tests against two replicas
+	$(IN_CLUSTER) python -m e2e.on_replicas pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
 
 generate: tools ## Write the CRDs and the generated docs from the models
 	python -m procfab.generate

@@ -226,3 +226,49 @@ def test_two_releases_share_no_name(default):
 def test_bad_values_are_refused(values, words):
     with pytest.raises(Refused, match=words):
         render(**values)
+
+
+POSTGRES = {"postgres": {"secret": "db"}}
+
+
+def test_more_than_one_replica_on_sqlite_is_refused_with_the_remedy():
+    with pytest.raises(Refused, match=r"replicas is 2, but a SQLite store serves only one.*store\.postgres\.secret"):
+        render(replicas=2)
+
+
+@pytest.mark.parametrize("values", [{"replicas": 0}, {"replicas": "2"}, {"replicas": 1.5}, {"drainSeconds": 5}])
+def test_replicas_and_their_drain_must_be_whole_numbers_within_bounds(values):
+    with pytest.raises(Refused, match=next(iter(values))):
+        render(store=POSTGRES, **values)
+
+
+def test_replicas_roll_with_none_missing_and_have_time_to_drain():
+    objects = render(store=POSTGRES, replicas=3, drainSeconds=300)
+
+    spec = of_kind(objects, "Deployment")[0]["spec"]
+    assert (spec["replicas"], spec["strategy"]["rollingUpdate"]["maxUnavailable"]) == (3, 0)
+    assert settings(objects).drain_seconds == 300 < pod(objects)["spec"]["terminationGracePeriodSeconds"]
+
+
+def test_replicas_have_a_disruption_budget_and_are_spread_unless_told_how():
+    objects, own = render(store=POSTGRES, replicas=2), [{"topologyKey": "rack", "maxSkew": 2}]
+
+    ((budget,), (deployment,)) = of_kind(objects, "PodDisruptionBudget"), of_kind(objects, "Deployment")
+    spread = {each["topologyKey"]: each["labelSelector"] for each in pod(objects)["spec"]["topologySpreadConstraints"]}
+    assert (budget["spec"]["maxUnavailable"], budget["spec"]["selector"]) == (1, deployment["spec"]["selector"])
+    assert spread == dict.fromkeys(
+        ["kubernetes.io/hostname", "topology.kubernetes.io/zone"], budget["spec"]["selector"]
+    )
+    assert (
+        pod(render(store=POSTGRES, replicas=2, topologySpreadConstraints=own))["spec"]["topologySpreadConstraints"]
+        == own
+    )
+
+
+def test_one_replica_blocks_no_drain_and_needs_a_lease_only_on_postgresql(default):
+    shared = render(store=POSTGRES)
+
+    assert not of_kind(default + shared, "PodDisruptionBudget")
+    assert of_kind(default, "Deployment")[0]["spec"]["strategy"] == {"type": "Recreate"}
+    added = operator_rights(shared) - operator_rights(default)
+    assert added == {("system", "leases", verb) for verb in ("create", "get", "update")}

@@ -81,7 +81,7 @@ class RunningPod:
 
 
 class World:
-    def __init__(self, store, **changes):
+    def __init__(self, store, channel=None, **changes):
         self.now = 1_800_000_000.0
         self.activity = 0
         self.notices = []
@@ -90,7 +90,7 @@ class World:
         self.quota = None
         self.surroundings = lambda pod: {}  # further arguments for a pod's Worker
         self.store = store
-        self.kernel = Kernel(store, settings(**changes), lambda: self.now)
+        self.kernel = Kernel(store, settings(**changes), lambda: self.now, channel=channel)
         self.kernel.listeners.append(self._hear)
         self.desk = Desk(self.kernel, Signals(self.kernel))
         self._numbers = itertools.count()

@@ -1,0 +1,131 @@
+"""A replica that is stopping, on loopback."""
+
+import asyncio
+import socket
+from contextlib import aclosing
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from procfab.gateway.tools.runner import Runner
+from procfab.kernel.presence import Presence
+from procfab.kernel.signals import Signals
+from procfab.server import draining, ports
+from procfab.server.draining import Drain
+from procfab.server.ports import Ports
+from procfab_worker import OutcomeUnknown
+from tests.tools.rig import ended, granting, until
+
+FOR_EVER = 3600
+
+
+class Server:
+    """`/slow` waits for `released`; `/worker` and `/caller` are long polls for something that never comes."""
+
+    def __init__(self, drain, session, port):
+        self.drain, self.session, self.port = drain, session, port
+        self.released, self.entered = asyncio.Event(), []
+
+    async def handle(self, request):
+        self.entered.append(name := request.match_info["name"])
+        if name == "slow":
+            await self.released.wait()
+        elif signals := {"worker": self.drain.workers, "caller": self.drain.callers}.get(name):
+            await signals.poll("nothing", lambda: asyncio.sleep(0), FOR_EVER)
+        return web.Response(text=name)
+
+    async def call(self, name):
+        async with self.session.post(f"http://127.0.0.1:{self.port}/{name}") as response:
+            return await response.text(), response.headers.get("Connection")
+
+    async def begin(self, name):
+        call = asyncio.create_task(self.call(name))
+        await until(lambda: name in self.entered)
+        return call
+
+
+@pytest.fixture
+async def server(other, servers, monkeypatch):
+    monkeypatch.setattr(ports, "QUIET", 0)
+    with socket.socket() as holder:  # it keeps the port from others, and does not listen
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        async with (
+            Runner(other, servers) as runner,
+            aclosing(Ports("127.0.0.1")) as open,
+            aiohttp.ClientSession() as session,
+        ):
+            drain = Drain(open, runner, Signals(other), Signals(other))
+            server, app = Server(drain, session, holder.getsockname()[1]), web.Application()
+            app.router.add_post("/{name}", server.handle)
+            await open.open(app, server.port)
+            yield server
+
+
+async def test_while_it_lingers_it_answers_all_and_tells_each_to_go(replicas, server):
+    assert await server.call("before") == ("before", None)
+
+    replicas.spawn(server.drain.run(FOR_EVER, linger=FOR_EVER / 2))
+    await asyncio.sleep(0)
+
+    assert [await server.call(name) for name in ("kept", "new")] == [("kept", "close"), ("new", "close")]
+
+
+async def test_then_it_ends_the_workers_polls_refuses_connections_and_sees_calls_through(server):
+    slow, poll = await server.begin("slow"), await server.begin("worker")
+    await server.call("idle")
+
+    draining = asyncio.create_task(server.drain.run(FOR_EVER, linger=0))
+
+    assert await poll == ("worker", "close")
+    assert await server.call("on-the-idle-connection") == ("on-the-idle-connection", "close")
+    with pytest.raises(aiohttp.ClientConnectorError):
+        await server.call("new")
+    assert not draining.done()
+    server.released.set()
+    assert await slow == ("slow", "close")
+    await draining
+
+
+async def test_a_callers_wait_is_answered_before_the_replica_goes(server, monkeypatch):
+    monkeypatch.setattr(draining, "LAST_WAIT", 0)
+    wait = await server.begin("caller")
+
+    await server.drain.run(FOR_EVER, linger=0)
+
+    assert await wait == ("caller", "close")
+
+
+async def holds_a_tool(ctx, input):
+    try:
+        return (await ctx.call_tool("kit", "hold", {})).get("isError", False)
+    except OutcomeUnknown:
+        return "unknown"
+
+
+@pytest.fixture
+async def hosted(world, host, server):
+    hosted = await host()
+    await world.contract("c", holds_a_tool, capabilities=granting("*"))
+    await world.start("c")
+    await until(lambda: hosted.app.calls)
+    return hosted
+
+
+async def test_it_waits_for_a_tool_call_that_nobody_is_on_the_line_for(world, server, hosted):
+    draining = asyncio.create_task(server.drain.run(FOR_EVER, linger=0))
+    assert not (await asyncio.wait([draining], timeout=0.3))[0]
+
+    hosted.app.released.set()
+    await draining
+
+    assert (await ended(world, "c")).result is False
+
+
+async def test_past_its_patience_it_says_so_and_the_call_ends_as_unknown(world, other, server, hosted, caplog):
+    await server.drain.run(0.1, linger=0)
+    await Presence(other, "pod").sign_out()
+
+    assert (await ended(world, "c")).result == "unknown"
+    assert "drainSeconds" in caplog.text

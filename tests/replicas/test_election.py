@@ -1,0 +1,206 @@
+"""One replica leads at a time. The store is real; the API server's one Lease is kept in memory."""
+
+import asyncio
+import copy
+
+import pytest
+
+from procfab.kernel import contracts, terms
+from procfab.kube import lease as lease_module
+from procfab.kube.client import ApiError, Client
+from procfab.kube.lease import Lease
+from procfab.model import kinds
+from procfab.model.reasons import Cause
+from procfab.model.records import Contract
+from procfab.reconciler import election
+from procfab.reconciler.election import Election
+from tests.tools.rig import until
+
+
+class Leases:
+    def __init__(self):
+        self.stored, self.is_away = None, False
+
+    @property
+    def holder(self):
+        return self.stored["spec"]["holderIdentity"]
+
+    async def get(self, *_):
+        if self.is_away:
+            raise ApiError(0, "the API server cannot be reached")
+        return copy.deepcopy(self.stored)
+
+    async def create(self, kind, body):
+        await self.call("PUT", "", body)
+
+    async def call(self, method, path, body):
+        version = (await self.get() or {"metadata": {}})["metadata"].get("resourceVersion", 0)
+        if body["metadata"].get("resourceVersion", 0) != version:
+            raise ApiError(409, "the object has been modified")
+        self.stored = body | {"metadata": body["metadata"] | {"resourceVersion": version + 1}}
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def leases():
+    return Leases()
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def lease_of(leases, clock):
+    return lambda pod: Lease(leases, "system", "procfab", pod, clock)
+
+
+async def takes(lease):
+    return await lease.is_available() and await lease.take()
+
+
+async def test_the_holder_stops_writing_well_before_another_may_take_the_lease(leases, clock, lease_of):
+    first, second = lease_of("first"), lease_of("second")
+    assert await takes(first) and not await takes(second)
+    first.check()
+
+    clock.now = 10
+    with pytest.raises(ApiError):
+        first.check()
+    clock.now = 15
+    assert not await takes(second)
+    clock.now = 15.1
+    assert await takes(second) and not await takes(first)
+    assert (leases.holder, leases.stored["spec"]["leaseTransitions"]) == ("second", 1)
+
+
+async def test_a_lease_that_is_renewed_is_never_taken(clock, lease_of):
+    first, second = lease_of("first"), lease_of("second")
+    for clock.now in range(0, 100, 9):
+        assert await takes(first) and not await takes(second)
+
+
+async def test_of_two_that_find_the_lease_free_one_gets_it(lease_of):
+    both = lease_of("first"), lease_of("second")
+
+    assert [await each.is_available() for each in both] == [True, True]
+    assert [await each.take() for each in both] == [True, False]
+
+
+async def test_a_lease_passes_at_once_if_it_is_released_or_its_pod_restarts(leases, lease_of):
+    first, second = lease_of("first"), lease_of("second")
+    await takes(first)
+    await second.release()
+    assert leases.holder == "first"
+
+    await first.release()
+    assert await takes(second) and await takes(lease_of("second"))
+
+
+async def test_a_guarded_client_sends_no_write_without_the_lease(lease_of):
+    class Api:
+        configuration = type("Configuration", (), {"host": ""})
+
+        async def update_params_for_auth(self, *_):
+            pass
+
+        async def call_api(self, method, *_, **__):
+            raise LookupError(method)
+
+    client = Client(Api())
+    guarded = client.guarded(lease_of("first").check)
+
+    with pytest.raises(ApiError, match="no longer holds the Lease"):
+        await guarded.delete(kinds.POD, "team", "pod")
+    with pytest.raises(LookupError, match="GET"):
+        await guarded.get(kinds.POD, "team", "pod")
+    with pytest.raises(LookupError, match="DELETE"):
+        await client.delete(kinds.POD, "team", "pod")
+
+
+async def test_a_deposed_leader_changes_nothing_in_the_store(world, other):
+    old = world.kernel.under(await world.kernel.run(terms.begin, 0))
+    await old.run(contracts.observe, "team", "c", Cause("Kept", ""))
+    await other.run(terms.begin, 1)
+
+    with pytest.raises(terms.Deposed):
+        await old.run(contracts.observe, "team", "c", None)
+
+    assert [each.problem.reason for each in await world.find(Contract)] == ["Kept"]
+
+
+async def test_a_replica_frozen_between_the_lease_and_its_term_cannot_depose_its_successor(world, other):
+    last = await world.kernel.run(terms.current)
+    assert await other.run(terms.begin, last) == 1
+
+    assert await world.kernel.run(terms.begin, last) is None
+    assert await other.under(1).run(terms.current) == 1
+
+
+@pytest.fixture
+def stand(replicas, lease_of, monkeypatch):
+    monkeypatch.setattr(election, "LOOK_EVERY", 0.01)
+    monkeypatch.setattr(election, "RENEW_EVERY", 0.01)
+
+    def stand(kernel, pod):
+        async def lead(term):
+            stand.leading[pod] = term
+            try:
+                await asyncio.Future()
+            finally:
+                del stand.leading[pod]
+
+        candidate = Election(kernel, lease_of(pod), lead)
+        return candidate, replicas.spawn(candidate.stand())
+
+    stand.leading = {}
+    return stand
+
+
+async def test_a_leader_that_withdraws_is_followed_in_a_new_term(world, other, stand):
+    first, standing = stand(world.kernel, "first")
+    await until(lambda: stand.leading)
+    stand(other, "second")
+
+    standing.cancel()
+    await asyncio.wait([standing])
+    assert stand.leading == {}
+    await first.withdraw()
+
+    await until(lambda: stand.leading == {"second": 2})
+
+
+async def test_a_leader_stops_while_the_api_server_is_away_and_leads_again_when_it_is_back(world, leases, clock, stand):
+    stand(world.kernel, "first")
+    await until(lambda: stand.leading)
+
+    leases.is_away = True
+    clock.now += lease_module.ACTS_FOR
+    await until(lambda: not stand.leading)
+    leases.is_away = False
+
+    await until(lambda: stand.leading == {"first": 2})
+
+
+async def test_a_leader_that_cannot_reach_the_store_makes_way_for_one_that_can(replicas, world, other, clock, stand):
+    stand(other, "first")
+    await until(lambda: stand.leading)
+    stand(world.kernel, "second")
+
+    async def refuse(*_):
+        raise terms.StoreError("cut off")
+
+    other.run = refuse
+    async with asyncio.timeout(60):
+        while "second" not in stand.leading:
+            clock.now += 1
+            await asyncio.sleep(0.02)
+
+    await until(lambda: list(stand.leading) == ["second"])

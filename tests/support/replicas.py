@@ -1,0 +1,51 @@
+"""Kernels that share one PostgreSQL store, each with connections of its own."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from procfab.kernel.core import Kernel
+from procfab.kernel.cues import Topic
+from procfab.store.channel import Channel
+from tests.support.world import World
+from tests.tools.rig import until
+
+
+class Replicas(AsyncExitStack):
+    """`world` plays Kubernetes through the first. Its workers talk to `world.desk`, which may be any one's."""
+
+    def __init__(self, database):
+        super().__init__()
+        self.database = database
+        self.heard = {}  # by kernel: every cue so far
+
+    async def __aenter__(self):
+        store = self.database.open()
+        self.world = World(store, channel=Channel(self.database.url_file, store.identity))
+        self.push_async_callback(self.world.close)
+        await self._connect(self.world.kernel)
+        return self
+
+    async def add(self):
+        store, first = self.database.open(), self.world.kernel
+        self.push_async_callback(store.close)
+        kernel = Kernel(store, first.settings, first.clock, channel=Channel(self.database.url_file, store.identity))
+        await self._connect(kernel)
+        return kernel
+
+    def spawn(self, job):
+        async def end():
+            task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled() or not task.exception()
+
+        task = asyncio.create_task(job)
+        self.push_async_callback(end)
+        return task
+
+    def names(self, kernel, topic):
+        return [cue.name for cue in self.heard[kernel] if cue.topic is topic]
+
+    async def _connect(self, kernel):
+        kernel.watchers.append(self.heard.setdefault(kernel, []).extend)
+        self.spawn(kernel.hear_other_replicas())
+        await until(lambda: self.names(kernel, Topic.EVERYTHING))

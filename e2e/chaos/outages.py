@@ -15,10 +15,17 @@ from e2e.chaos.servers import Database, Replicas
 from e2e.chaos.workload import SPECIALIST, Hostage, Workload
 from e2e.harness import Object
 from e2e.harness.api import collection
+from e2e.harness.serving import RESTRICTED
 
 PROBE = "probe"  # a resident that is sent nothing
 
 _BETWEEN_PROBES = 0.1
+_CANARY = {  # it never runs
+    "metadata": {"generateName": "canary-"},
+    "spec": {
+        "containers": [{"name": "none", "image": "none", "imagePullPolicy": "Never", "securityContext": RESTRICTED}]
+    },
+}
 
 
 class Outages:
@@ -46,6 +53,8 @@ class Outages:
             await self._replicas.ready()
         if hostage:
             await asyncio.wait([hostage.client])
+        if fault in (Fault.API_KILLED, Fault.WATCHES_EXPIRED):
+            await self._await_node()
         self._ledger.note("fault" if landed else "miss", kind=fault, began=began, **waits)
 
     async def _strike(self, fault: Fault, hostage: Hostage | None) -> bool:
@@ -60,7 +69,7 @@ class Outages:
             case Fault.DATABASE_KILLED:
                 return await self._kill_database()
             case Fault.API_KILLED:
-                await self._kill_api_server(self._dice.randint(5, 10))
+                await self._kill_api_server(self._dice.randint(3, 6))
                 return True
             case Fault.WATCHES_EXPIRED:
                 return await self._expire_watches(hostage.name)
@@ -77,6 +86,17 @@ class Outages:
     async def _kill_api_server(self, seconds: int) -> None:
         await node.order("crash-api", seconds)
         await self._kubernetes.get("/readyz")
+
+    async def _await_node(self) -> None:
+        """The scheduler and the kubelet back off for up to a minute, which would be put down to the next outage."""
+        pods = collection("Pod", self._clients.namespace)
+        name = (await self._kubernetes.insist("POST", pods, _CANARY)).body["metadata"]["name"]
+
+        async def is_taken_up() -> bool:
+            return "startTime" in (await self._kubernetes.get(f"{pods}/{name}"))["status"]
+
+        await until(is_taken_up)
+        await self._kubernetes.insist("DELETE", f"{pods}/{name}", or_else=404)
 
     async def _expire_watches(self, hostage: str) -> bool:
         """A new API server knows no history, so a watch that resumes gets 410 Gone, and never hears of deletions."""

@@ -12,7 +12,7 @@ from e2e.chaos.clients import Clients
 from e2e.chaos.plan import chance
 from e2e.harness import Namespace, Object, Provider
 
-SCRIBES = ("scribe-1", "scribe-2", "scribe-3")
+SCRIBES = ("scribe-1", "scribe-2", "scribe-3", "scribe-4")
 SPECIALIST = "archive"
 BUDGET = 3000  # tokens for a tree; the provider serves 120 at each call
 LONGEST_ALARM = 2.0
@@ -62,7 +62,7 @@ class Workload:
 
     def start(self) -> None:
         for scribe in SCRIBES:
-            for number, via in enumerate(("http", "http", "http", "object")):
+            for number, via in enumerate(("http",) * 5 + ("object",)):
                 self._add(self._stream(f"{scribe}-{number}", scribe, via))
         self._add(self._grow("tree", "branch", pause=4))
         self._add(self._grow("spend", "spender", pause=15))
@@ -106,7 +106,7 @@ class Workload:
     async def _stream(self, client: str, scribe: str, via: str) -> None:
         dice = chance(self._seed, client)
         for number in itertools.count(1):
-            await self._rest(dice.uniform(0, 0.4))
+            await self._rest(dice.uniform(0, 0.6))
             if self._ending.is_set():
                 return
             id = f"{client}-{number}"
@@ -124,12 +124,12 @@ class Workload:
 
 
 def _message(dice: random.Random, id: str) -> Object:
-    message = {"id": id, "work": round(dice.uniform(0, 0.3), 2)}
-    if dice.random() < 0.01:
+    message = {"id": id, "work": round(dice.uniform(0, 0.15), 2)}
+    if dice.random() < 0.005:
         return message | {"child": _leaf(dice)}
-    if dice.random() < 0.06:
+    if dice.random() < 0.03:
         message["ask"] = SPECIALIST
-    if dice.random() < 0.08:
+    if dice.random() < 0.05:
         message["alarm"] = round(dice.uniform(0.1, LONGEST_ALARM), 2)
     return message
 

@@ -7,6 +7,13 @@ from e2e.harness.namespace import Namespace
 from e2e.harness.release import NAMESPACE
 from e2e.harness.waiting import eventually
 
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
 
 def container(ns: Namespace, name: str, *command: str) -> Object:
     """One that the restricted Pod Security level admits."""
@@ -15,12 +22,7 @@ def container(ns: Namespace, name: str, *command: str) -> Object:
         "name": name,
         "image": operator["containers"][0]["image"],
         "command": command,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": RESTRICTED,
     }
 
 

@@ -4,6 +4,7 @@ Watches, lists and the replies to the operator's own writes all land here, in an
 newer one, and a deleted object never comes back. So once the first lists are in, what is absent here is gone.
 """
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -29,6 +30,7 @@ def place_of(obj: Object) -> tuple[str, str]:
 class Cache:
     def __init__(self) -> None:
         self.listeners: list[Listener] = []  # given the kind, the old form and the new
+        self.had_gap = asyncio.Event()  # a watch has started afresh, so something here may have been deleted
         self._objects: dict[Kind, dict[str, dict[str, Object]]] = defaultdict(dict)
         self._deleted: dict[str, float] = {}
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import kopf
 from kopf._cogs.clients import api as kopf_api
+from kopf._cogs.structs.references import Insights
 from kubernetes.aio.client import Configuration
 
 from procfab.kube import nesting
@@ -22,6 +23,10 @@ WATCHED = (kinds.CONTRACT, kinds.PROCESS, kinds.MESSAGE, kinds.MODEL_ENDPOINT, k
 
 _OUR_PODS = f"{MANAGED_BY_LABEL}={MANAGER}"
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
+
+
+class CannotWatch(Exception):
+    """The operator would hear of no change, so it must start again."""
 
 
 async def relist(client: Client, cache: Cache, namespaces: list[str], *, fill: bool) -> None:
@@ -60,7 +65,7 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
         )
 
     # `kopf.operator` would cancel every younger task on its way out, ours included.
-    stop = asyncio.Event()
+    stop, insights = asyncio.Event(), Insights()
     tasks = await kopf.spawn_tasks(
         registry=registry,
         settings=_settings(),
@@ -69,7 +74,9 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
         clusterwide=not namespaces,
         namespaces=namespaces,
         stop_flag=stop,
+        insights=insights,
     )
+    tasks = [*tasks, asyncio.create_task(_require_every_kind(insights))]
     try:
         started()
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -93,9 +100,20 @@ def guard_against_nesting() -> None:
     vars(kopf_api).update(json=nesting, get=get)
 
 
+async def _require_every_kind(insights: Insights) -> None:
+    """kopf asks only once which kinds there are, and an API server that is starting may not name them all yet."""
+    await insights.ready_resources.wait()
+    found = {resource.plural for resource in insights.watched_resources}
+    if missing := [kind.plural for kind in WATCHED if kind.plural not in found]:
+        raise CannotWatch(f"the API server does not list {', '.join(missing)}; if this lasts, install the CRDs")
+    await asyncio.Event().wait()
+
+
 def _feed(registry: kopf.OperatorRegistry, cache: Cache, kind: Kind) -> None:
     @kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)
     async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+        if event["type"] is None:  # from the list with which kopf begins, and begins again after 410 Gone
+            cache.had_gap.set()
         (cache.drop if event["type"] == "DELETED" else cache.put)(kind, cast(Object, event["object"]))
 
 

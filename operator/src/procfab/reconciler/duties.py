@@ -3,17 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from procfab.kube.client import ApiError
 from procfab.kube.watching import relist
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.events import Events
-from procfab.reconciler.loop import Reconciler, every
+from procfab.reconciler.loop import Reconciler
 from procfab.store.connection import StoreError
 
-_RELIST_EVERY = 120.0
-_FIRST_RELIST = 10.0  # the first gap in the watch is the one between our first lists and kopf's
+_RELIST_EVERY = 120.0  # a watch that starts afresh and finds nothing gives no sign of its gap
+_BETWEEN_RELISTS = 3.0  # the watches of the several kinds come back one by one
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Duties:
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._events.serve())
-            tasks.create_task(every(_RELIST_EVERY, lambda: self._relist(fill=False), first=_FIRST_RELIST))
+            tasks.create_task(self._find_deletions())
 
     async def lead(self, cluster: Cluster, caught_up: Callable[[], None] = lambda: None) -> None:
         """Reconciles until cancelled, with nothing remembered from an earlier term."""
@@ -65,6 +66,16 @@ class Duties:
             await self._reconciler.refresh_contract(namespace, name)
         else:
             await self._contracts.await_record(namespace, name)
+
+    async def _find_deletions(self) -> None:
+        had_gap = self._cluster.cache.had_gap
+        had_gap.set()  # the first is the one between our first lists and kopf's
+        while True:
+            await asyncio.sleep(_BETWEEN_RELISTS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(had_gap.wait(), _RELIST_EVERY)
+            had_gap.clear()
+            await _until_done(lambda: self._relist(fill=False))
 
     async def _relist(self, *, fill: bool) -> None:
         cluster = self._cluster

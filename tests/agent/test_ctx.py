@@ -191,6 +191,17 @@ async def test_a_missing_key_is_waited_for_and_then_reported(rig, monkeypatch):
     assert '"gone"' in status.message
 
 
+async def test_a_store_that_cannot_commit_is_waited_for_however_long_it_takes(rig, world, monkeypatch):
+    async def ask(ctx, input):
+        world.store.execute("PRAGMA query_only = ON")
+        asyncio.get_running_loop().call_later(0.3, world.store.execute, "PRAGMA query_only = OFF")
+        return (await ctx.chat("Hi")).text
+
+    monkeypatch.setattr(client, "UNAVAILABLE_SECONDS", 0)
+    assert await outcome(rig, ask) == "ok"
+    assert len(rig.sent) == 1
+
+
 async def test_what_is_not_granted_is_denied_and_journalled(rig, world):
     async def ask(ctx, input):
         with pytest.raises(Denied, match="claude"):

@@ -1,4 +1,5 @@
 import asyncio
+import resource
 import sqlite3
 from contextlib import closing
 
@@ -136,3 +137,15 @@ def test_a_file_that_is_not_a_store_is_named_and_kept(path):
     with pytest.raises(StoreError, match="not a database"):
         SqliteStore(path)
     assert path.read_text() == "notes " * 100
+
+
+async def test_a_store_whose_files_cannot_grow_is_waited_for(path):
+    await SqliteStore(path).close()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(StoreBusy, match="if its volume is full"):
+            SqliteStore(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    await SqliteStore(path).close()

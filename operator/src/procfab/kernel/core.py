@@ -22,6 +22,7 @@ from procfab.model.records import Decision, Event, Pod, Process, Record, Request
 from procfab.model.settings import Settings
 from procfab.store.base import Store
 from procfab.store.channel import Channel
+from procfab.store.connection import StoreError
 from procfab.store.transaction import Transaction
 
 P = ParamSpec("P")
@@ -109,9 +110,13 @@ class Kernel:
                     self._channel.send(tx, message)
             return result, news, given
 
-        outcome = await exams.until_sure(
-            lambda: self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
-        )
+        try:
+            outcome = await exams.until_sure(
+                lambda: self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
+            )
+        except StoreError:
+            self.resume_listening()  # heartbeats have fared no better
+            raise
         if outcome is None:
             raise terms.Deposed("another replica has become the leader")
         return outcome[0]
@@ -139,6 +144,7 @@ class Kernel:
 
     def listen_until(self, time: float) -> None:
         """If this has not been called again by then, the replica was frozen, or cut off from the store."""
+        self._hearing.start_as_of(self.clock())
         self._hearing.until = time
 
     def _offer_turns(self, work: Work) -> None:

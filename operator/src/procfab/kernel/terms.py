@@ -10,8 +10,6 @@ _ID = "reconciler"
 class Deposed(StoreError):
     """The operation was not run, since another term has begun."""
 
-    is_transient = True
-
 
 def current(work: Work) -> int:
     term = work.tx.get(Term, _ID)

@@ -39,7 +39,9 @@ def path_of(kind: Kind, namespace: str | None, name: str | None = None) -> str:
 
 
 class Client:
-    def __init__(self, api: ApiClient) -> None:
+    def __init__(self, api: ApiClient, on_outage: Callable[[], None] = lambda: None) -> None:
+        """`on_outage` hears of each call that found no API server to answer it."""
+        self._on_outage = on_outage
         self.calls = Counter(read=0, write=0, review=0)
         self._api: Any = api
         self._guard: Callable[[], None] | None = None
@@ -140,7 +142,10 @@ class Client:
             response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
             data: bytes = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
+            self._on_outage()
             raise ApiError(0, f"the API server cannot be reached: {error!r}") from error
+        if response.status in (502, 503, 504):
+            self._on_outage()
         if response.status >= 300:
             raise ApiError(response.status, _words(data))
         return data

@@ -34,7 +34,7 @@ from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.kube.client import Client
 from procfab.kube.tokens import Tokens
-from procfab.kube.watching import watch
+from procfab.kube.watching import CannotWatch, watch
 from procfab.model.fields import explain
 from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
@@ -71,7 +71,7 @@ def main() -> None:
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
     try:
         uvloop.run(_run(settings))
-    except* (StoreError, ConfigException, tls.BadCertificate) as errors:
+    except* (StoreError, ConfigException, CannotWatch, tls.BadCertificate) as errors:
         log.critical("cannot start: %s", errors.exceptions[0])
         sys.exit(1)
 
@@ -86,10 +86,11 @@ async def _run(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
         store = TimedStore(await open_store(settings.store))
         stack.push_async_callback(store.close)
-        client = Client(await stack.enter_async_context(ApiClient(connection)))
         shared = settings.store.postgres_url_file
         kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None)
         stack.callback(kernel.examiner.close)
+        # Without the API server no pod starts, and no worker's token can be checked.
+        client = Client(await stack.enter_async_context(ApiClient(connection)), on_outage=kernel.resume_listening)
         cache, ready, stop = Cache(), asyncio.Event(), asyncio.Event()
         catalogue = Catalogue(client, cache, settings.namespace)
         if settings.tracing:

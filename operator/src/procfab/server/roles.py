@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from procfab.kernel.meter import close_orphans
-from procfab.kernel.presence import Presence
+from procfab.kernel.meter import close_orphans, insist
+from procfab.kernel.presence import EVERY, LATE, Presence
 from procfab.kube.lease import Lease
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.duties import Duties
@@ -36,13 +36,20 @@ class Alone:
 
         spawn(self._duties.lead(self._cluster, resume))
         await caught_up.wait()
-        await self._cluster.kernel.run(close_orphans)
+        spawn(self._notice_freezes())
+        await insist(lambda: self._cluster.kernel.run(close_orphans))  # the volume may be full
 
     async def retire(self, drain: Drain) -> None:
         await drain.run(_BRIEFLY, linger=0)
 
     async def leave(self) -> None:
         pass
+
+    async def _notice_freezes(self) -> None:
+        kernel = self._cluster.kernel
+        while True:
+            kernel.listen_until(kernel.clock() + LATE)
+            await asyncio.sleep(EVERY)
 
 
 class Replica:

@@ -12,6 +12,8 @@ class Connection(Protocol):
 class StoreError(Exception):
     """The store cannot be opened or cannot commit. Nothing of the transaction was kept."""
 
+    is_transient = True
+
 
 class StoreBusy(StoreError):
-    """The store cannot be opened yet: another operator has the file, or the server does not answer."""
+    """The store cannot be opened yet: another operator has the file, its volume is full, or its server is away."""

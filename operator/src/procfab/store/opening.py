@@ -13,7 +13,7 @@ log = logging.getLogger("procfab.store")
 
 
 async def open_store(settings: StoreSettings) -> Store:
-    """Waits for a file that another operator holds, and for a server that does not answer."""
+    """Waits for a file that another operator holds, for room on its volume, and for a server that does not answer."""
     while True:
         try:
             if url_file := settings.postgres_url_file:

@@ -20,6 +20,8 @@ from procfab.store.jobs import Job, Jobs
 from procfab.store.schema import migrate
 from procfab.store.transaction import Transaction
 
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)  # the second, when the WAL's index cannot be made
+
 
 class SqliteStore:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
@@ -44,6 +46,8 @@ class SqliteStore:
             self.execute("COMMIT")
         except (sqlite3.Error, StoreError) as error:
             self._release()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
+                raise StoreBusy(f"cannot open {path}: {error}; if its volume is full, enlarge it") from error
             raise StoreError(f"cannot open {path}: {error}") from error
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:

@@ -132,6 +132,8 @@ def _checked(body: Message) -> Message:
 def _refusal(response: Response) -> Exception:
     """The gateway marks what it has already retried, and what no retry would mend."""
     words = _words(response)
+    if (response.status, _type(response)) == (503, "OperatorUnavailable"):
+        return Unreachable(words)  # without its store or the API server, it is as good as away
     if response.status in (502, 503, 504) and response.headers.get(b"x-should-retry") != b"false":
         return _Unavailable(words) if response.status == 503 else BrokenReply(words)
     return (

@@ -64,7 +64,7 @@ class ModelRoutes:
                 except Fenced as error:
                     return Fault(410, "Fenced", str(error)).response(api)
                 except (NotYet, StoreError, ApiError) as error:
-                    return Fault(503, "Unavailable", str(error), is_transient=True).response(api)
+                    return Fault(503, "OperatorUnavailable", str(error), is_transient=True).response(api)
 
             app.router.add_route(method, f"/gateway/{path}", serve)
 

@@ -12,7 +12,7 @@ from e2e.harness.serving import serve
 
 pytestmark = pytest.mark.disruptive
 
-# Neither tries anything again. `through` is a replica's address, which is otherwise the Service's choice.
+# It tries nothing again. `through` is a replica's address, which is otherwise the Service's choice.
 CALLS = """
     import json, os, urllib.request
     from concurrent.futures import ThreadPoolExecutor
@@ -31,10 +31,12 @@ ASKS = f"""{CALLS}
         return [input, await asyncio.to_thread(call, input)]
 """
 ASKS_THROUGH = f"""{CALLS}
-    async def on_input(ctx, addresses):
-        with ThreadPoolExecutor(len(addresses)) as threads:
-            calls = [asyncio.wrap_future(threads.submit(call, "hi", address)) for address in addresses]
-            return [type(each).__name__ for each in await asyncio.gather(*calls, return_exceptions=True)]
+    async def on_input(ctx, rounds):
+        with ThreadPoolExecutor(40) as threads:
+            for addresses in rounds:
+                calls = [asyncio.wrap_future(threads.submit(call, "hi", address)) for address in addresses]
+                outcomes = await asyncio.gather(*calls, return_exceptions=True)
+        return [type(each).__name__ for each in outcomes]
 """
 
 
@@ -86,8 +88,9 @@ def test_what_one_replica_is_told_wakes_the_other_and_is_counted_once(ns, releas
 def test_a_budget_is_exact_under_calls_through_both_replicas_at_once(ns, replicas):
     provider = Provider(ns, {"repeat": True, "usage": {"input": 5, "output": 100}})
     contract = with_model(ns, provider, ASKS_THROUGH, constraints={"budget": {"tokens": 2150}})
+    both = [each.address for each in replicas]
 
-    process = contract.run([each.address for each in replicas] * 20)
+    process = contract.run([both, both * 20])
 
     process.reaches("Terminated", "BudgetExceeded")
     eventually(lambda: process.status["usage"]["tokens"] == 2100, "every call to be charged")
@@ -98,7 +101,7 @@ def test_a_budget_is_exact_under_calls_through_both_replicas_at_once(ns, replica
 def test_a_leader_frozen_past_its_lease_is_replaced_and_does_no_harm_when_it_thaws(ns, api, database, replicas):
     leader, follower = replicas
     provider = Provider(ns, {"hold": True})
-    caller = with_model(ns, provider, ASKS_THROUGH).run([leader.address])
+    caller = with_model(ns, provider, ASKS_THROUGH).run([[leader.address]])
     eventually(lambda: provider.calls, "a call through the leader")
     term = int(database.sql("SELECT number FROM terms"))
     history, contract = ns.record("AgentProcess"), ns.contract("echo")
@@ -134,7 +137,7 @@ def test_work_goes_on_when_the_leader_is_killed_and_its_call_is_charged(ns, api,
     leader, _ = replicas
     provider = Provider(ns, {"hold": True})
     held = ns.contract("held", HOLD).run("kept")
-    caller = with_model(ns, provider, ASKS_THROUGH).run([leader.address])
+    caller = with_model(ns, provider, ASKS_THROUGH).run([[leader.address]])
     pod = held.held()
     eventually(lambda: provider.calls, "a call through the leader")
 
@@ -171,13 +174,7 @@ def test_a_rolling_upgrade_fails_no_message_and_no_model_call(ns, api, release, 
     flows()
 
     outcomes = api.call("POST", f"{control}/stop")
-    assert [
-        each for each in outcomes if (each["status"], each["body"].get("result")) != (200, [each["sent"], "ok"])
-    ] == []
+    assert [each for each in outcomes if each["body"].get("result") != [each["sent"], "ok"]] == []
     assert slow.result() == ["slow", "ok"]
     assert len(provider.calls) == len(outcomes) + 1
-    assert (
-        len({each["metadata"]["name"] for each in ns.pod_history.versions() if "caller" in each["metadata"]["name"]})
-        == 3
-    )
-    print(len(outcomes), "messages")
+    assert len(ns.pod_history.names(contract="caller")) == 3

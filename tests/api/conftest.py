@@ -88,8 +88,13 @@ def kubernetes(world):
 
 
 @pytest.fixture
-async def http(world, kubernetes):
-    backend = Backend(world.kernel, Signals(world.kernel), kubernetes, Cache(), lambda *_: asyncio.sleep(0))
+def signals(world):
+    return Signals(world.kernel)
+
+
+@pytest.fixture
+async def http(world, kubernetes, signals):
+    backend = Backend(world.kernel, signals, kubernetes, Cache(), lambda *_: asyncio.sleep(0))
     async with TestClient(TestServer(application(backend)), headers={"Authorization": "Bearer ann"}) as client:
         yield client
 

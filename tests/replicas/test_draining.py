@@ -33,7 +33,7 @@ class Server:
             await self.released.wait()
         elif signals := {"worker": self.drain.workers, "caller": self.drain.callers}.get(name):
             await signals.poll("nothing", lambda: asyncio.sleep(0), FOR_EVER)
-        return web.Response(text=name)
+        return web.Response(text=name * (2**22 if name == "large" else 1))
 
     async def call(self, name):
         async with self.session.post(f"http://127.0.0.1:{self.port}/{name}") as response:
@@ -95,6 +95,15 @@ async def test_a_callers_wait_is_answered_before_the_replica_goes(server, monkey
     await server.drain.run(FOR_EVER, linger=0)
 
     assert await wait == ("caller", "close")
+
+
+async def test_it_stays_until_a_slow_reader_has_its_whole_answer(server):
+    async with server.session.post(f"http://127.0.0.1:{server.port}/large") as response:
+        draining = asyncio.create_task(server.drain.run(FOR_EVER, linger=0))
+        assert not (await asyncio.wait([draining], timeout=0.3))[0]
+
+        assert len(await response.read()) == 5 * 2**22
+    await draining
 
 
 async def holds_a_tool(ctx, input):

@@ -35,15 +35,23 @@ def confirm(work: Work, namespace: str, name: str, found: Version | Cause | None
     """Whether the store has the contract as `found`. If not, the leader is told to look at it."""
     id = f"{namespace}/{name}"
     contract = work.tx.get(Contract, id)
-    recorded = contract and (work.version(contract.version) if contract.version else contract.problem)
-    if recorded != found:
+    if contract and contract.version and isinstance(found, Version):
+        is_same = work.version(contract.version) == found or contract.version == _written(id, found)[0]
+    else:
+        is_same = found == (contract and (contract.problem or contract.version))
+    if not is_same:
         work.cues.append(Cue(Topic.CONTRACT, id))
-    return recorded == found
+    return is_same
+
+
+def _written(contract: str, version: Version) -> tuple[str, str]:
+    """Its id, and its JSON."""
+    body = version.model_dump_json(exclude_unset=True)
+    return hashlib.sha256(f"{contract}\n{body}".encode()).hexdigest()[:32], body
 
 
 def _keep(work: Work, contract: str, version: Version) -> str:
-    body = version.model_dump_json(exclude_unset=True)
-    id = hashlib.sha256(f"{contract}\n{body}".encode()).hexdigest()[:32]
+    id, body = _written(contract, version)
     if not work.tx.exists(Payload, id=id):
         work.tx.add(Payload(id=id, owner="versions", body=body))
     return id

@@ -15,7 +15,7 @@ class Ports:
         self._host = host
         self._runners: list[web.AppRunner] = []
         self._is_turning_away = False
-        self._calls = 0
+        self._calls: set[asyncio.Task[object]] = set()
         self._last_ended_at = 0.0
 
     @property
@@ -47,12 +47,15 @@ class Ports:
     async def _count(
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
-        self._calls += 1
-        try:
-            return await handler(request)
-        finally:
-            self._calls -= 1
-            self._last_ended_at = time.monotonic()
+        task = asyncio.current_task()  # which goes on until the answer has been sent
+        assert task
+        self._calls.add(task)
+        task.add_done_callback(self._end)
+        return await handler(request)
+
+    def _end(self, call: asyncio.Task[object]) -> None:
+        self._calls.discard(call)
+        self._last_ended_at = time.monotonic()
 
     async def _say_goodbye(self, _: web.Request, response: web.StreamResponse) -> None:
         if self._is_turning_away:

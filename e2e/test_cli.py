@@ -53,6 +53,13 @@ def test_a_run_answers_and_can_be_looked_at_when_its_pods_are_gone(ns, cli, tmp_
     assert Cli(ns, program=("kubectl", "procfab")).json("result", "job") == input
 
 
+def test_the_log_of_a_worker_that_is_quicker_than_its_node_is_kept(ns, cli):
+    process = ns.contract("quick", "def on_input(ctx, input): print('done already')").run()
+    process.sleeps("Succeeded")
+
+    assert cli("logs", process.name).stdout == "done already\n"
+
+
 def test_a_failure_sets_the_exit_code_and_no_text_of_the_worker_drives_the_terminal(ns, cli):
     script = """
         async def on_input(ctx, input):

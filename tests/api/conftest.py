@@ -72,6 +72,9 @@ class Kubernetes:
             raise self.refusal
 
     async def read(self, method, path, query):
+        if refusal := self.refusal:
+            self.refusal = None
+            raise refusal
         return self.logs.get(path.split("/")[-2], b"")
 
 

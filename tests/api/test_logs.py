@@ -1,4 +1,5 @@
 from procfab.kernel import logs, retention
+from procfab.kube.client import ApiError
 from procfab.model.records import Log, Pod
 from tests.support.world import hang
 
@@ -40,6 +41,16 @@ async def test_a_reader_gets_each_line_once_as_a_log_moves_from_its_node_to_the_
     lines = [(line["pod"], line["text"]) for line in before["items"] + after["items"]]
     assert lines == [(first.name, "a"), (first.name, "b\0"), (second.name, "c")]
     assert (await call("GET", f"processes/chat/logs?after={after['next']}"))[1]["items"] == []
+
+
+async def test_a_log_is_waited_for_until_its_node_has_noticed_the_worker(world, kubernetes, call, resident):
+    pod = await started(world, call, resident)
+    kubernetes.logs[pod.name] = stamped("quick")
+    kubernetes.refusal = ApiError(400, 'container "worker" in pod "p" is waiting to start: ContainerCreating')
+
+    _, log = await call("GET", "processes/chat/logs")
+
+    assert [line["text"] for line in log["items"]] == ["quick"]
 
 
 async def test_the_end_of_a_long_log_is_kept_and_marked_as_cut(world, call, resident):

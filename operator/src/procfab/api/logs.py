@@ -10,7 +10,8 @@ from pydantic import Field
 from procfab.api import schemas
 from procfab.api.routing import READ, Call, Query, Reply, Route, Seconds, reply
 from procfab.kernel import logs
-from procfab.kube.logs import read_log
+from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, read_log
+from procfab.model.records import Pod
 from procfab.rules.conditions import timestamp
 
 _LOOK_EVERY = 0.5
@@ -45,8 +46,7 @@ async def _read(call: Call[Position], process: str) -> schemas.Log:
     for pod in sources.pods:
         claimed_at = pod.claimed_at or 0
         start = timestamp(after[1] // 10**9) if round(claimed_at * 1e6) == after[0] else None
-        log = await read_log(call.backend.client, pod.namespace, pod.name, start)
-        texts[claimed_at, pod.name] = log.decode(errors="replace")
+        texts[claimed_at, pod.name] = (await _from_node(call, pod, start)).decode(errors="replace")
     # A log is kept before its pod is removed, so asking in this order misses none.
     for pod_key, text in (await call.kernel.run(logs.kept, process, since)).items():
         texts[pod_key] = texts.get(pod_key) or text
@@ -59,6 +59,18 @@ async def _read(call: Call[Position], process: str) -> schemas.Log:
                 last = max(last, place)
                 lines.append(schemas.Line(pod=name, time=f"{second}.{fraction or 0}{zone}", text=words))
     return schemas.Log(items=lines, next=f"{last[0]}_{last[1]}", ended=sources.ended)
+
+
+async def _from_node(call: Call[Position], pod: Pod, since: str | None) -> bytes:
+    """A worker that the kernel has heard from has a log, whatever its node says so far."""
+    for _ in range(round(NOTICED_WITHIN / _LOOK_EVERY)):
+        try:
+            return await read_log(call.backend.client, pod.namespace, pod.name, since)
+        except NotNoticed:
+            if pod.seen_at is None:
+                break
+            await asyncio.sleep(_LOOK_EVERY)
+    return b""
 
 
 ROUTES = [Route("GET", "/processes/{name}/logs", get_logs, READ, {200: Reply("The lines.", schemas.Log)}, Position)]

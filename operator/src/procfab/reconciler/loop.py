@@ -14,6 +14,7 @@ from procfab.kernel import retention, upkeep
 from procfab.kernel.cues import Cue, Topic
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
+from procfab.kube.logs import is_noticed
 from procfab.kube.watching import WATCHED
 from procfab.model import kinds
 from procfab.model.fields import Object, seconds
@@ -198,7 +199,8 @@ def _edition(obj: Object | None) -> tuple[str, int] | None:
 def _bearing(pod: Object) -> tuple[object, ...]:
     """All that a pass reads of a pod. Most of what the kubelet reports changes none of it."""
     metadata = pod["metadata"]
-    return metadata["uid"], metadata.get("labels"), metadata.get("deletionTimestamp"), failure.examine(pod)
+    state = failure.examine(pod), is_noticed(pod)
+    return metadata["uid"], metadata.get("labels"), metadata.get("deletionTimestamp"), state
 
 
 def _is_echo(old: Object | None, new: Object | None) -> bool:

@@ -9,7 +9,7 @@ from procfab.kernel import attempts, logs
 from procfab.kernel import pods as store
 from procfab.kube import manifests
 from procfab.kube.client import ApiError, path_of
-from procfab.kube.logs import read_log
+from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, is_noticed, read_log
 from procfab.kube.manifests import Owner
 from procfab.model import kinds
 from procfab.model.contract import ContractSpec
@@ -138,8 +138,12 @@ class Pods:
     async def _remove(self, pod: Pod, fenced_at: float) -> float | None:
         obj = self._cache.get(kinds.POD, pod.namespace, pod.name)
         if obj and pod.process and pod.id not in self._logged:
-            if log := await read_log(self._client, pod.namespace, pod.name):
-                await self._kernel.run(logs.keep, pod, log)
+            patience = fenced_at + NOTICED_WITHIN - self._kernel.clock()
+            if pod.seen_at is not None and not is_noticed(obj) and patience > 0:
+                return min(patience, 1)
+            with suppress(NotNoticed):
+                if log := await read_log(self._client, pod.namespace, pod.name):
+                    await self._kernel.run(logs.keep, pod, log)
             self._logged.add(pod.id)
         if obj and not obj["metadata"].get("deletionTimestamp"):
             if deleted := await self._client.delete(kinds.POD, pod.namespace, pod.name):

@@ -211,7 +211,7 @@ class World:
             for id, pod in self.pods.items():
                 if not pod.silent:
                     work.tx.load(Pod, id).seen_at = now
-            for process in work.tx.find(Process, wake_at=at_most(now), order="wake_at"):
+            for process in work.tx.find(Process, wake_at=at_most(now), order="wake_at, parent IS NOT NULL"):
                 work.touch(process)
 
         await self.kernel.run(wake)

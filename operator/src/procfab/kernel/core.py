@@ -59,8 +59,9 @@ class _Hearing:
 
 
 def _ordered_id() -> str:
-    """It starts with the time, so that new rows share the pages of their indexes."""
-    return f"{time.time_ns() // 10**6:012x}{secrets.token_hex(10)}"
+    """It starts with the time, so that new rows share the pages of their indexes, and sort as they were made."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 10**6)
+    return f"{milliseconds:012x}{nanoseconds >> 4:04x}{secrets.token_hex(8)}"
 
 
 class Kernel:

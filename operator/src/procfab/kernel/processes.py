@@ -1,19 +1,15 @@
 """Recording what an AgentProcess object has become."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from procfab.kernel import alarms, children, endings, parcels, requests
+from procfab.kernel import alarms, children, endings, losses, parcels, requests
+from procfab.kernel.losses import Mark
 from procfab.kernel.work import Work
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Process, Request, Role
 from procfab.model.values import BadValue, encode, printable
 
-STATE_LOST = Cause(
-    Reason.STATE_LOST,
-    "the operator's store was lost, or restored from an older backup, so it is not known how far this got; "
-    "create it again if it should run",
-)
 _PARCEL_GONE = Cause(
     Reason.INVALID_INPUT,
     "its input was sent over HTTP, and is not in the store: this object is a copy, or the store was lost; run it anew",
@@ -32,9 +28,7 @@ class Sighting:
     fault: Cause | None = None  # a part of the spec could not be read, and is left out
     child_id: str | None = None  # the kernel made it, under this id
     parcel: str | None = None  # the API made it, and left its input in the store
-    revision: int | None = None  # of its status, if any store has written one
-    is_foreign: bool = False  # another store wrote its status
-    is_final: bool = False
+    mark: Mark = field(default_factory=Mark)
 
 
 def observe(work: Work, seen: Sighting) -> Process:
@@ -46,8 +40,8 @@ def observe(work: Work, seen: Sighting) -> Process:
         process, child.uid, child.spec_fault = child, seen.uid, None
     if process is None:
         process = _create(work, seen)
-    elif not process.frozen and not seen.is_foreign and (seen.revision or 0) > process.revision:
-        _lose(work, process, seen)
+    elif losses.account_of(process).is_behind(seen.mark):
+        losses.give_up(work, process.id, {process.id: seen.mark})
     if seen.generation > process.generation:
         _update(work, process, seen)
     return work.touch(process)
@@ -94,8 +88,8 @@ def _create(work: Work, seen: Sighting) -> Process:
             blocked=seen.fault,
         )
     )
-    if seen.revision is not None or seen.child_id:
-        _lose(work, process, seen)
+    if seen.mark.revision is not None or seen.child_id:
+        losses.give_up(work, process.id, {process.id: seen.mark})
         return process
     alarms.reschedule(work, process)
     _take_input(work, process, seen)
@@ -119,14 +113,6 @@ def _take_input(work: Work, process: Process, seen: Sighting) -> None:
             requests.deliver(work, request, encode(seen.spec.input, "spec.input"))
         except BadValue as error:
             endings.end_request(work, request, Cause(Reason.INVALID_INPUT, str(error)))
-
-
-def _lose(work: Work, process: Process, seen: Sighting) -> None:
-    """The object knows of work that the store does not. Running it again might pay for it twice."""
-    process.frozen, process.revision = seen.is_final, seen.revision or 0
-    endings.end_process(work, process, STATE_LOST)
-    if process.frozen:
-        work.notices[:] = [notice for notice in work.notices if notice.process is not process]
 
 
 def _update(work: Work, process: Process, seen: Sighting) -> None:

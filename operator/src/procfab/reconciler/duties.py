@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from procfab.kube.client import ApiError
 from procfab.kube.watching import relist
+from procfab.reconciler.audit import audit
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.events import Events
@@ -41,7 +42,8 @@ class Duties:
         return self._earlier_errors + (self._reconciler.queue.errors if self._reconciler else 0)
 
     async def fill_cache(self) -> None:
-        await _until_done(lambda: self._relist(fill=True))
+        """And gives up the work that the objects know of and the store does not. So nothing may act before this."""
+        await _until_done(lambda: audit(self._cluster.kernel, self._cluster.cache, lambda: self._relist(fill=True)))
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from procfab.kernel import messages as store
 from procfab.kernel import views
+from procfab.kernel.losses import STATE_LOST
 from procfab.kernel.messages import Letter
-from procfab.kernel.processes import STATE_LOST
 from procfab.kernel.views import MessageView
 from procfab.kube.cache import place_of, version_of
 from procfab.model import kinds

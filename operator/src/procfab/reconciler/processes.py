@@ -25,6 +25,7 @@ from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Process
 from procfab.model.values import printable
+from procfab.reconciler.audit import mark_of
 from procfab.reconciler.cluster import Cluster, end_of_ttl, soonest
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.pods import Pods
@@ -51,7 +52,7 @@ class Processes:
             self._counted_at.pop((namespace, name), None)
             self._running_since.pop((namespace, name), None)
         seen = _sighting(obj, kernel.store_id) if obj else None
-        if seen and seen.revision is None and seen.child_id is None:
+        if seen and seen.mark.revision is None and seen.child_id is None:
             await self._contracts.refresh(namespace, seen.spec.contract)
         delays = [await self._follow(view, obj) for view in await kernel.run(_observe, namespace, name, seen)]
         return soonest(*delays)
@@ -137,7 +138,7 @@ def _observe(work: Work, namespace: str, name: str, seen: Sighting | None) -> li
 
 
 def _sighting(obj: Object, store_id: str) -> Sighting:
-    metadata, status = obj["metadata"], obj["status"]
+    metadata = obj["metadata"]
     try:
         spec, fault = ProcessSpec.model_validate(obj["spec"]), None
     except ValidationError as error:  # the CRD cannot check an amount of dollars, or how deep a value is
@@ -153,7 +154,5 @@ def _sighting(obj: Object, store_id: str) -> Sighting:
         fault=fault,
         child_id=metadata.get("annotations", {}).get(ID_ANNOTATION),
         parcel=metadata.get("annotations", {}).get(PARCEL_ANNOTATION),
-        revision=status.get("revision"),
-        is_foreign=status.get("store", store_id) != store_id,
-        is_final=Phase(status.get("phase", Phase.PENDING)).final,
+        mark=mark_of(obj, store_id),
     )

@@ -8,6 +8,7 @@ look at the same things after each of their steps. Filters are keyword arguments
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, cast
 
 from procfab.model.records import Record
@@ -57,8 +58,12 @@ class Transaction:
         return record
 
     def find(self, kind: type[R], /, *, order: str = "", limit: int = 0, **filters: object) -> list[R]:
-        suffix = (f" ORDER BY {order}" if order else "") + (f" LIMIT {limit}" if limit else "")
-        rows = self._read(kind, layout(kind).select, filters, suffix)
+        """Ties go by id, so that both databases agree. Only with a limit and no order is the choice theirs."""
+        is_total = order in ("", "id", "position") or order.endswith(", position")
+        suffix = (f" ORDER BY {order}" if order else "") + ("" if is_total else ", id")
+        rows = self._read(kind, layout(kind).select, filters, suffix + (f" LIMIT {limit}" if limit else ""))
+        if not order and len(rows) > 1:
+            rows = sorted(rows, key=itemgetter(0))
         loaded = self._loaded[kind]
         return [cast(R, loaded.get(row[0])) or self._track(layout(kind).decode(row)) for row in rows]
 

@@ -28,6 +28,8 @@ store:
   storageClassName: ""
   # A claim of your own, in the release's namespace, to use instead.
   existingClaim: ""
+  # The operator's pod leaves the store alone and serves nothing, so that a backup can be restored in it.
+  maintenance: false
   postgres:
     # A Secret in the release's namespace with a postgresql:// URL. With one, the store is there and needs no volume.
     # All its keys are files in /etc/procfab-postgres, so the URL can name a CA: sslrootcert=/etc/procfab-postgres/ca.crt

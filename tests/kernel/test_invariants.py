@@ -10,13 +10,11 @@ import itertools
 import json
 import os
 import random
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from procfab.kernel import (
     attempts,
@@ -37,7 +35,6 @@ from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
 from procfab.model.records import Alarm, Call, Decision, Event, Pod, Process, Request, Role
 from procfab.rules import failure
-from procfab.store.sqlite import SqliteStore
 from procfab.store.transaction import at_most
 from tests.support import invariants
 from tests.support.settings import settings as operator_settings
@@ -76,15 +73,25 @@ class PowerCut(Exception):
     pass
 
 
-class FragileStore(SqliteStore):
-    writes_left = None
+class FragileStore:
+    def __init__(self, store):
+        self.identity, self.close = store.identity, store.close
+        self.writes_left = None
+        self._store = store
+
+    def transact(self, change, committed):
+        def fragile(tx):
+            self._connection, tx._connection = tx._connection, self
+            return change(tx)
+
+        return self._store.transact(fragile, committed)
 
     def execute(self, sql, parameters=()):
         if self.writes_left is not None and sql.startswith(("INSERT", "UPDATE", "DELETE")):
             self.writes_left -= 1
             if self.writes_left < 0:
                 raise PowerCut
-        return super().execute(sql, parameters)
+        return self._connection.execute(sql, parameters)
 
 
 def version(task, **spec):
@@ -100,9 +107,9 @@ def version(task, **spec):
 
 
 class Fabric(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, database):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.database = database
         self.loop = asyncio.new_event_loop()
         self.ids = itertools.count()
         self.now = 1_800_000_000.0
@@ -110,7 +117,7 @@ class Fabric(RuleBasedStateMachine):
         self.history = invariants.History()
 
     def open_store(self):
-        self.store = FragileStore(Path(self.folder.name, "store.db"), durable=False)
+        self.store = FragileStore(self.database.open())
         limits = operator_settings(
             limits={"mailbox": 4, "podLosses": 2}, worker={"heartbeatTimeout": "30d"}, retention={"history": "1m"}
         )
@@ -119,7 +126,6 @@ class Fabric(RuleBasedStateMachine):
     def teardown(self):
         self.loop.run_until_complete(self.store.close())
         self.loop.close()
-        self.folder.cleanup()
 
     def run(self, operation, *args):
         """After a power cut the operator restarts, and the caller tries again, as workers and the reconciler do."""
@@ -313,11 +319,16 @@ class Fabric(RuleBasedStateMachine):
         self.run(invariants.check, self.history)
 
 
-TestFabric = seed(int(os.environ.get("SEED", "1")))(Fabric).TestCase
-TestFabric.settings = settings(
-    max_examples=int(os.environ.get("EXAMPLES", "20")),
-    stateful_step_count=40,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+def test_every_history_keeps_the_invariants(make_database, request):
+    # Each statement is a round trip to PostgreSQL, so fewer histories fit in the same time.
+    examples = int(os.environ.get("EXAMPLES", "6" if "postgres" in request.node.name else "20"))
+    run_state_machine_as_test(
+        seed(int(os.environ.get("SEED", "1")))(lambda: Fabric(make_database())),
+        settings=settings(
+            max_examples=examples,
+            stateful_step_count=40,
+            deadline=None,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

@@ -1,15 +1,14 @@
-import asyncio
+"""What is peculiar to a store in a file."""
+
 import resource
-import sqlite3
-from contextlib import closing
+import subprocess
+import sys
 
 import pytest
 
-from procfab.model.records import RECORDS, Payload
-from procfab.store import schema
-from procfab.store.connection import StoreError
-from procfab.store.rows import layout
-from procfab.store.sqlite import SqliteStore, StoreBusy
+from procfab.store.connection import StoreBusy, StoreError
+from procfab.store.sqlite import SqliteStore
+from tests.support.stores import add, ids, run
 
 
 @pytest.fixture
@@ -22,76 +21,6 @@ async def store(path):
     store = SqliteStore(path)
     yield store
     await store.close()
-
-
-def run(store, change):
-    return store.transact(change, lambda _: None)
-
-
-def add(id, body=""):
-    return lambda tx: tx.add(Payload(id=id, owner="test", body=body))
-
-
-async def ids(store):
-    return [payload.id for payload in await run(store, lambda tx: tx.find(Payload, order="id"))]
-
-
-@pytest.mark.parametrize("record", RECORDS)
-async def test_the_migrations_give_each_record_exactly_its_columns(store, record):
-    assert {row[1] for row in store.execute(f"PRAGMA table_info({record.table})")} == set(layout(record).columns)
-
-
-async def test_a_transaction_that_raises_keeps_nothing_and_spares_those_that_share_its_commit(store):
-    def fail(tx):
-        add("b")(tx)
-        raise ValueError("no")
-
-    results = await asyncio.gather(*(run(store, c) for c in (add("a"), fail, add("c"))), return_exceptions=True)
-    assert isinstance(results[1], ValueError)
-    assert await ids(store) == ["a", "c"]
-
-
-async def test_a_question_that_is_asked_again_sees_every_kind_of_change_between(store):
-    def change(tx):
-        steps = [
-            add("a", "2"),
-            add("b", "3"),
-            lambda tx: setattr(tx.load(Payload, "b"), "body", "1"),
-            lambda tx: setattr(tx.load(Payload, "a"), "owner", "other"),
-            lambda tx: tx.set_all(Payload, "owner", "test", id="a"),
-            lambda tx: tx.remove_all(Payload, body="1"),
-        ]
-        seen = []
-        for step in steps:
-            step(tx)
-            seen.append("".join(payload.id for payload in tx.find(Payload, owner="test", order="body")))
-        return seen
-
-    assert await run(store, change) == ["a", "ab", "ba", "b", "ba", "a"]
-
-
-async def test_a_row_is_one_object_and_queries_see_its_changes(store):
-    def change(tx):
-        tx.load(Payload, "a").body = "new"
-        return tx.first(Payload, body="new") is tx.get(Payload, "a")
-
-    await run(store, add("a"))
-    assert await run(store, change)
-
-
-async def test_text_stays_text(store):
-    text = "'); DROP TABLE payloads; -- ? %s æ😀"
-    await run(store, add(text, text))
-    assert (await run(store, lambda tx: tx.first(Payload, body=text))).id == text
-
-
-async def test_a_commit_is_announced_even_if_its_caller_has_gone(store):
-    announced = asyncio.Event()
-    caller = asyncio.create_task(store.transact(add("a"), lambda _: announced.set()))
-    await asyncio.sleep(0)
-    caller.cancel()
-    await announced.wait()
-    assert await ids(store) == ["a"]
 
 
 async def test_a_full_store_refuses_and_recovers(store):
@@ -108,28 +37,15 @@ async def test_one_operator_at_a_time(store, path):
         SqliteStore(path)
 
 
-async def test_a_later_release_migrates_and_an_earlier_one_then_refuses_it_untouched(path, monkeypatch):
-    first = SqliteStore(path)
-    await run(first, add("a"))
-    await first.close()
-    known = schema.migrations()
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "migrations", lambda: [*known, "CREATE TABLE later (id TEXT);"])
-        later = SqliteStore(path)
-        assert (later.identity, await ids(later), later.execute("SELECT * FROM later")) == (first.identity, ["a"], [])
-        await later.close()
-    before = path.read_bytes()
-    with pytest.raises(StoreError, match="install the release that wrote it"):
+async def test_a_newer_store_keeps_even_the_log_that_its_killed_operator_left(path):
+    await SqliteStore(path).close()
+    killed = "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed, path, "UPDATE store SET version = 999"], check=True)
+    files = (path, path.with_suffix(".db-wal"))
+    before = [file.read_bytes() for file in files]
+    with pytest.raises(StoreError, match="schema version 999"):
         SqliteStore(path)
-    assert path.read_bytes() == before
-
-
-def test_a_migration_that_fails_leaves_no_trace(path, monkeypatch):
-    monkeypatch.setattr(schema, "migrations", lambda: ["CREATE TABLE half (id TEXT); NONSENSE"])
-    with pytest.raises(StoreError):
-        SqliteStore(path)
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT name FROM sqlite_master").fetchall() == []
+    assert [file.read_bytes() for file in files] == before
 
 
 def test_a_file_that_is_not_a_store_is_named_and_kept(path):

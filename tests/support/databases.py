@@ -1,11 +1,14 @@
 """An empty database of either kind. The `database` and `make_database` fixtures run a test on each."""
 
 import asyncio
+import io
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from procfab.model.settings import StoreSettings
+from procfab.store import archive, backup
+from procfab.store.connection import StoreBusy
 from procfab.store.postgres import PostgresStore, prepare
 from procfab.store.sqlite import SqliteStore
 from tests.support import postgres
@@ -22,6 +25,16 @@ class SqliteDatabase:
     def sql(self, statement):
         with closing(sqlite3.connect(self.path, isolation_level=None)) as db:
             return "\n".join("|".join(map(str, row)) for row in db.execute(statement))
+
+    def tables(self):
+        return sorted(self.sql("SELECT name FROM sqlite_master WHERE type = 'table'").split())
+
+    def columns(self, table):
+        return set(self.sql(f"SELECT name FROM pragma_table_info('{table}')").split())
+
+    def image(self):
+        """It differs if anything at all has been written."""
+        return self.path.read_bytes() if self.path.exists() else None
 
 
 class PostgresDatabase:
@@ -40,6 +53,34 @@ class PostgresDatabase:
 
     def sql(self, statement):
         return self.server.sql(f"SET search_path = {self.schema}; {statement}")
+
+    def tables(self):
+        return sorted(self.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()").split())
+
+    def columns(self, table):
+        return set(
+            self.sql(f"SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0").split()
+        )
+
+    def image(self):
+        """Every row, with its file, its place there and the transaction that wrote it."""
+        rows = (f"SELECT tableoid, ctid, xmin, * FROM {table};" for table in self.tables())
+        return self.sql("".join(rows)) or None
+
+
+async def back_up(database):
+    await backup.back_up(database.settings, file := io.BytesIO())
+    return file.getvalue()
+
+
+async def restore(database, data, replace=False):
+    """It waits, as the command does: the server takes a moment to notice that a store was closed."""
+    async with asyncio.timeout(60):
+        while True:
+            try:
+                return await backup.restore(database.settings, archive.Reader(io.BytesIO(data)), replace=replace)
+            except StoreBusy:
+                await asyncio.sleep(0.02)
 
 
 KINDS = {"sqlite": SqliteDatabase, "postgres": PostgresDatabase}

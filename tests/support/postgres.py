@@ -18,7 +18,17 @@ _PREFIX = "procfab-postgres-"
 _NOBODY = 65534
 # Shared memory in files goes with the folder. The locale is one that does not sort by bytes, as most servers have.
 _SETTINGS = ["listen_addresses=", "fsync=off", "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"]
-_INITDB = ["--no-sync", "-U", "postgres", "-E", "UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
+_INITDB = [
+    "--no-sync",
+    "--auth=reject",
+    "-U",
+    "postgres",
+    "-E",
+    "UTF8",
+    "--locale=C",
+    "--locale-provider=icu",
+    "--icu-locale=en-US",
+]
 # The server is stopped when its input closes, so it ends with the tests even if they are killed.
 _GUARD = 'exec 3<&0; "$@" & server=$!; (read -r _ <&3; kill -QUIT $server) & wait $server'
 

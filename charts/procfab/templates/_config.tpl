@@ -13,10 +13,14 @@ tracing: {{ pick .Values.tracing "endpoint" "sampleRatio" | toJson }}
 logLevel: {{ .Values.logLevel }}
 {{- if (.Values.store.postgres).secret }}
 drainSeconds: {{ .Values.drainSeconds | default 120 | int }}
-store: {postgresUrlFile: /etc/procfab-postgres/{{ .Values.store.postgres.key | default "url" }}}
-{{- else }}
-store: {path: /var/lib/procfab/store.db}
 {{- end }}
+store:
+  {{- if (.Values.store.postgres).secret }}
+  postgresUrlFile: /etc/procfab-postgres/{{ .Values.store.postgres.key | default "url" }}
+  {{- else }}
+  path: /var/lib/procfab/store.db
+  {{- end }}
+  maintenance: {{ .Values.store.maintenance | default false }}
 worker:
   image: {{ include "procfab.image" (list . .Values.worker.image) | quote }}
   imagePullPolicy: {{ .Values.worker.image.pullPolicy }}

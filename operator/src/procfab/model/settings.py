@@ -16,6 +16,7 @@ _NEVER_GRANTED = {"escalate", "bind", "impersonate", "approve"}
 class StoreSettings(Model):
     path: Path | None = None  # of the SQLite file
     postgres_url_file: Path | None = None
+    maintenance: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:

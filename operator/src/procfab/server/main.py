@@ -16,7 +16,6 @@ from typing import Any
 import uvloop
 from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import ConfigException, load_incluster_config
-from pydantic import ValidationError
 
 from procfab.api import app as api
 from procfab.api.routing import Backend
@@ -35,12 +34,11 @@ from procfab.kube.catalogue import Catalogue
 from procfab.kube.client import Client
 from procfab.kube.tokens import Tokens
 from procfab.kube.watching import CannotWatch, watch
-from procfab.model.fields import explain
 from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.duties import Duties
-from procfab.server import logs, probes, workers
+from procfab.server import configuration, logs, maintenance, probes, workers
 from procfab.server.draining import Drain
 from procfab.server.metrics import Metrics
 from procfab.server.ports import Ports
@@ -59,18 +57,12 @@ log = logging.getLogger("procfab")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="The Process Fabric operator. It runs inside the cluster.")
-    parser.add_argument("--config", type=Path, default=Path("/etc/procfab/config.json"))
-    path = parser.parse_args().config
-    try:
-        settings = Settings.model_validate_json(path.read_bytes())
-    except OSError as error:
-        sys.exit(f"cannot read the configuration: {error}")
-    except ValidationError as error:
-        sys.exit(f"{path}: {explain(error, '')}")
+    parser.add_argument("--config", type=Path, default=configuration.PATH)
+    settings = configuration.read(parser.parse_args().config)
     logs.configure(settings.log_level)
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
     try:
-        uvloop.run(_run(settings))
+        uvloop.run(maintenance.stand_by(METRICS_PORT) if settings.store.maintenance else _run(settings))
     except* (StoreError, ConfigException, CannotWatch, tls.BadCertificate) as errors:
         log.critical("cannot start: %s", errors.exceptions[0])
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 
 from procfab.model.settings import StoreSettings
 from procfab.store import postgres
@@ -17,9 +18,14 @@ async def open_store(settings: StoreSettings) -> Store:
     while True:
         try:
             if url_file := settings.postgres_url_file:
-                return postgres.PostgresStore(url_file, await postgres.prepare(url_file))
+                return postgres.PostgresStore(url_file, await postgres.prepare(url_file), _stop)
             assert settings.path
             return SqliteStore(settings.path)
         except StoreBusy as error:
             log.info("waiting: %s", error)
             await asyncio.sleep(1)
+
+
+def _stop() -> None:
+    """In good order, and to be started again."""
+    signal.raise_signal(signal.SIGTERM)

@@ -26,23 +26,23 @@ from procfab.store.base import Change, T
 from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.jobs import Job, Jobs
 from procfab.store.schema import migrate
-from procfab.store.session import FAILURES, SILENCE, Session, describe, open_session
+from procfab.store.session import FAILURES, WRITERS, Session, describe, open_session
 from procfab.store.transaction import Transaction
 
 PATIENCE = 5.0  # how long the database may be away before callers are refused
 _PAUSE = 0.2  # between attempts to reach it
-_ANSWER_TIMEOUT = 20.0  # above the server's own limit on a statement, so only a lost server meets it
+_ANSWER_TIMEOUT = 20.0  # a server that is silent for so long is taken for lost
 
-_LIMITS = f"SET idle_in_transaction_session_timeout = '{SILENCE}s'; SET statement_timeout = '15s'"
 _RECEIPTS = "CREATE TABLE IF NOT EXISTS receipts (writer TEXT PRIMARY KEY, batch BIGINT, written_at TIMESTAMPTZ)"
 # Every writer updates the one row of `store`, so this fails on a snapshot that another writer has outdated.
-_CLAIM = """
-    WITH claimed AS (UPDATE store SET version = version WHERE pg_try_advisory_xact_lock(?, 1) RETURNING id)
+_CLAIM = f"""
+    WITH claimed AS (UPDATE store SET version = version WHERE pg_try_advisory_xact_lock(?, {WRITERS}) RETURNING id)
     INSERT INTO receipts SELECT ?, ?, now() FROM claimed
     ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, written_at = excluded.written_at RETURNING batch
 """
 # Bad data, a broken constraint, a value past a limit: one transaction's fault, and no reason to refuse the others.
 _OWN_FAULTS = ("22", "23", "54")
+_REPLACED = "the database has lost commits, or holds another store"
 
 log = logging.getLogger("procfab.store")
 
@@ -56,14 +56,21 @@ class _Broken(BaseException):
 
 
 class PostgresStore:
-    def __init__(self, url_file: Path, identity: str) -> None:
-        """`identity` is what `prepare` returned. It connects when it needs to."""
+    def __init__(self, url_file: Path, identity: str, replaced: Callable[[], None] = lambda: None) -> None:
+        """`identity` is what `prepare` returned. It connects when it needs to.
+
+        If the database turns out to have lost commits, or to hold another store, this calls `replaced` and refuses
+        everything from then on. Only a new start compares the store with the objects.
+        """
         self.identity = identity
         self._url_file = url_file
+        self._replaced = replaced
+        self._is_replaced = False
         self._jobs = Jobs(self._commit)
         self._session: Session | None = None
         self._writer = str(uuid.uuid4())
         self._batches = 0
+        self._last_kept = 0
         self._in_doubt: int | None = None  # the batch whose COMMIT has not been answered
         self._away_since: float | None = None
         self._closing = False
@@ -96,27 +103,40 @@ class PostgresStore:
         if self._away_since is None:
             self._away_since = time.monotonic()
             log.warning("PostgreSQL fails, and will be tried again: %s", cause)
-        if time.monotonic() - self._away_since < PATIENCE and not self._closing:
+        if time.monotonic() - self._away_since < PATIENCE and not (self._closing or self._is_replaced):
             return False
         self._jobs.refuse_waiting(lambda: StoreError(f"the store cannot commit: {cause}"))
         if self._in_doubt is None:
             for job in jobs:
                 job.error = StoreError(f"the store cannot commit: {cause}")
-        elif self._closing:
+        elif self._closing or self._is_replaced:
             self._in_doubt = None
             for job in jobs:
-                job.error = ConnectionError(f"the store was closed before it learned whether it had committed: {cause}")
+                job.error = ConnectionError(f"it is not known whether the store committed: {cause}")
         else:
             return False
         return True
 
     async def _connect(self) -> Session:
-        session = self._session = await open_session(self._url_file, _ANSWER_TIMEOUT)
-        await bridge.call(session.script, _LIMITS)
-        ((identity,),) = await bridge.call(session.execute, "SELECT id FROM store")
-        if identity != self.identity:
-            raise StoreError(f"the database now holds store {identity}, not {self.identity}; restart the operator")
-        return session
+        if not self._is_replaced:
+            session = self._session = await open_session(self._url_file, _ANSWER_TIMEOUT)
+            if await bridge.call(self._is_as_left, session):
+                return session
+            log.critical("%s; stopping", _REPLACED)
+            self._is_replaced = True
+            self._replaced()
+        raise StoreError(_REPLACED)
+
+    def _is_as_left(self, session: Session) -> bool:
+        session.attend()
+        session.script("SET statement_timeout = '15s'")
+        try:
+            ((identity, batch),) = session.execute(
+                "SELECT id, (SELECT batch FROM receipts WHERE writer = ?) FROM store", [self._writer]
+            )
+        except asyncpg.UndefinedTableError:
+            return False
+        return bool(identity == self.identity and (batch or 0) >= self._last_kept)
 
     def _disconnect(self) -> None:
         if self._session:
@@ -145,14 +165,19 @@ class PostgresStore:
             session.script("ROLLBACK")
         self._in_doubt = self._batches if batch.has_claimed else None
         session.script("COMMIT")
-        self._in_doubt = None
+        self._resolve(kept=batch.has_claimed)
 
     def _was_kept(self, session: Session) -> bool:
         session.begin_alone()  # the batch held the lock, so by now it has ended one way or the other
         found = session.execute("SELECT 1 FROM receipts WHERE writer = ? AND batch = ?", [self._writer, self._in_doubt])
         session.script("ROLLBACK")
-        self._in_doubt = None
+        self._resolve(kept=bool(found))
         return bool(found)
+
+    def _resolve(self, *, kept: bool) -> None:
+        self._in_doubt = None
+        if kept:
+            self._last_kept = self._batches
 
 
 class _Batch:
@@ -209,8 +234,10 @@ async def prepare(url_file: Path) -> str:
     """Brings the schema up to date, and returns the store's identity. Operators that start together take turns."""
 
     def migrate_alone(session: Session) -> str:
-        session.script(f"SET idle_in_transaction_session_timeout = '{SILENCE}s'")
+        session.attend()
         session.begin_alone()
+        # While a change of schema waits for a reader, such as a backup, every replica waits too.
+        session.script("SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = 0")
         identity = migrate(session)
         session.execute(_RECEIPTS)
         session.execute("DELETE FROM receipts WHERE written_at < now() - interval '30 days'")

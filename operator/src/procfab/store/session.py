@@ -15,6 +15,7 @@ from procfab.store.connection import StoreBusy, StoreError
 
 CONNECT_TIMEOUT = 5.0
 SILENCE = 5.0  # how long a replica may stand still inside a transaction before the server ends it
+WRITERS, _OPERATORS = 1, 2  # advisory locks
 
 # What a lost connection, or a server in trouble, raises.
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -28,6 +29,12 @@ _SETTINGS = """
     SET tcp_keepalives_interval = 5;
     SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+# The server's own limit misses a replica that stands still in the middle of a statement, or of reading its rows.
+_EVICT = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database() AND classid::int = ? AND objid::int = ?
+    AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)
 """
 _URL_FORM = (
     "write postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of @ : / ? # % [ ] in the password percent-encoded"
@@ -43,7 +50,7 @@ class Session:
         self.schema = schema  # advisory locks are keyed by it, so that stores can share a database
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        return wait(self.driver.fetch(_translate(sql), *parameters, timeout=self.timeout))
+        return wait(self.driver.fetch(translate(sql), *parameters, timeout=self.timeout))
 
     def script(self, sql: str) -> str:
         """Runs statements that have no parameters in one round trip, and returns the last one's status."""
@@ -51,7 +58,23 @@ class Session:
 
     def begin_alone(self) -> None:
         """Waits for the writers' lock. Each later statement sees all that its earlier holders committed."""
-        self.script(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({self.schema}, 1)")
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{SILENCE + 1}s'"
+        try:
+            self.script(f"{begin}; SELECT pg_advisory_xact_lock({self.schema}, {WRITERS})")
+        except asyncpg.LockNotAvailableError:
+            self.script("ROLLBACK")
+            self.execute(_EVICT, [self.schema, WRITERS, SILENCE])
+            raise
+
+    def attend(self) -> None:
+        """As an operator, for as long as the connection lasts."""
+        if not self.execute(f"SELECT pg_try_advisory_lock_shared(?, {_OPERATORS})", [self.schema])[0][0]:
+            raise StoreBusy("the store is being restored")
+        self.script(f"SET idle_in_transaction_session_timeout = '{SILENCE}s'")
+
+    def exclude_operators(self) -> None:
+        if not self.execute(f"SELECT pg_try_advisory_lock(?, {_OPERATORS})", [self.schema])[0][0]:
+            raise StoreBusy("an operator or a restore is using the database")
 
     def close(self) -> None:
         """Needs no answer from the server, which rolls back whatever is open."""
@@ -73,7 +96,7 @@ async def connect(url_file: Path) -> "asyncpg.Connection[Any]":
     except ValueError:
         raise StoreError(f"{url_file} does not hold a PostgreSQL URL; {_URL_FORM}") from None
     except FileNotFoundError:
-        raise StoreError(f"the URL in {url_file} names a certificate, key or socket that is not there") from None
+        raise StoreBusy(f"the URL in {url_file} names a certificate, key or socket that is not there") from None
     except FAILURES as error:
         if str(getattr(error, "sqlstate", "")).startswith(_REFUSALS):
             raise StoreError(f"PostgreSQL refuses the URL in {url_file}: {describe(error)}") from None
@@ -118,7 +141,7 @@ def _read_url(file: Path) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _translate(sql: str) -> str:
+def translate(sql: str) -> str:
     """Numbers the placeholders, and has text columns sort by their bytes whatever the database's locale."""
     if re.search(r"\b(CREATE|ALTER) TABLE\b", sql):
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql)

@@ -10,29 +10,58 @@ import fcntl
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from procfab.store.base import T
 from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.jobs import Job, Jobs
-from procfab.store.schema import migrate
+from procfab.store.schema import migrate, require_known
 from procfab.store.transaction import Transaction
 
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)  # the second, when the WAL's index cannot be made
 
 
+def lock(path: Path) -> TextIO:
+    """Held until it is closed. A ReadWriteOnce volume can be mounted by the old pod and the new one at once."""
+    file = path.with_suffix(".lock").open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise StoreBusy(f"an operator or a restore is using {path}") from None
+    return file
+
+
+def read_only(path: Path) -> sqlite3.Connection:
+    """Any other connection, on closing, would fold into the file the log that a killed operator left."""
+    target = f"{path.absolute().as_uri()}?mode=ro" if path.exists() else ":memory:"
+    return sqlite3.connect(target, uri=True, isolation_level=None)
+
+
+def _refuse_newer(path: Path) -> None:
+    with closing(read_only(path)) as db:
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchall():
+            for (version,) in db.execute("SELECT version FROM store").fetchall():
+                require_known(version, "the store")
+
+
+def _cannot_open(path: Path, error: Exception) -> StoreError:
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
+        return StoreBusy(f"cannot open {path}: {error}; if its volume is full, enlarge it")
+    return StoreError(f"cannot open {path}: {error}")
+
+
 class SqliteStore:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        # A ReadWriteOnce volume can be mounted by the old pod and the new one at once.
-        self._lock = path.with_suffix(".lock").open("w")
+        self._lock = lock(path)
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            _refuse_newer(path)
+            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=1024)
+        except (sqlite3.Error, StoreError) as error:
             self._lock.close()
-            raise StoreBusy(f"another operator is using {path}") from None
-        self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=1024)
+            raise _cannot_open(path, error) from error
         self._disk = ThreadPoolExecutor(1, "store")
         self._jobs = Jobs(self._commit)
         try:
@@ -46,9 +75,7 @@ class SqliteStore:
             self.execute("COMMIT")
         except (sqlite3.Error, StoreError) as error:
             self._release()
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _NO_ROOM:
-                raise StoreBusy(f"cannot open {path}: {error}; if its volume is full, enlarge it") from error
-            raise StoreError(f"cannot open {path}: {error}") from error
+            raise _cannot_open(path, error) from error
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self._db.execute(sql, parameters).fetchall()

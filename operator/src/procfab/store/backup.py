@@ -1,0 +1,92 @@
+"""Backup and restore. A backup keeps the store's identity and every revision, so it also moves a store.
+
+Neither migrates. A backup is restored at the schema version that it was made at, which is how a downgrade is done.
+"""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from procfab.model.settings import StoreSettings
+from procfab.store import archive, bridge, schema, whole
+from procfab.store.archive import BadBackup, Chunk, Summary
+from procfab.store.connection import StoreError
+from procfab.store.whole import Whole
+
+_TYPES = {"TEXT": str, "BIGINT": int, "DOUBLE PRECISION": float, "BOOLEAN": bool}
+
+
+async def back_up(settings: StoreSettings, file: BinaryIO) -> Summary:
+    """Writes the store as it was at one moment. Operators go on meanwhile."""
+
+    def copy() -> Summary:
+        with whole.snapshot(settings) as store:
+            if (found := _standing(store)) is None:
+                raise StoreError("there is no store to back up: no operator has run on this database")
+            writer = archive.Writer(file, *found)
+            for table in schema.tables(writer.summary.version):
+                columns = store.columns(table)
+                writer.add(table, list(columns), _rows(store, table, columns))
+            return writer.finish()
+
+    return await bridge.call(copy)
+
+
+async def restore(settings: StoreSettings, reader: archive.Reader, *, replace: bool) -> Summary:
+    """All or nothing. Raises `StoreBusy`, before it reads on, while an operator has the store open."""
+
+    def vet(store: Whole) -> list[str]:
+        found = _standing(store)
+        tables = schema.tables(found[1]) if found else []
+        if found and not replace and any(store.execute(f"SELECT 1 FROM {table} LIMIT 1") for table in tables):
+            raise StoreError(f"the database already holds store {found[0]}; back that up, then pass --replace")
+        return tables
+
+    def copy() -> Summary:
+        with whole.blank(settings, vet, replace=replace) as store:
+            schema.migrate(store, reader.summary.version)
+            store.execute("UPDATE store SET id = ?", [reader.summary.identity])
+            shapes = {table: store.columns(table) for table in schema.tables(reader.summary.version)}
+            missing = set(shapes)
+            for chunk in reader:
+                _check(chunk, shapes.get(chunk.table, {}))
+                missing.discard(chunk.table)
+                marks = ", ".join("?" * len(chunk.columns))
+                store.insert(f"INSERT INTO {chunk.table} ({', '.join(chunk.columns)}) VALUES ({marks})", chunk.rows)
+            if missing:
+                raise BadBackup(f"it lacks the table {min(missing)}")
+        return reader.summary
+
+    return await bridge.call(copy)
+
+
+def verify(reader: archive.Reader) -> Summary:
+    for _ in reader:
+        pass
+    return reader.summary
+
+
+def _standing(store: Whole) -> tuple[str, int] | None:
+    """Its identity and its schema version."""
+    if not store.columns("store"):
+        return None
+    ((identity, version),) = store.execute("SELECT id, version FROM store")
+    schema.require_known(version, "the store")
+    return identity, version
+
+
+def _rows(store: Whole, table: str, columns: dict[str, str]) -> Iterator[list[object]]:
+    flags = [index for index, kind in enumerate(columns.values()) if kind == "BOOLEAN"]
+    for row in map(list, store.scan(table, columns)):
+        for index in flags:  # SQLite has only 0 and 1
+            row[index] = None if row[index] is None else bool(row[index])
+        yield row
+
+
+def _check(chunk: Chunk, shape: dict[str, str]) -> None:
+    """Names from the file go into SQL only if the schema has them."""
+    if not shape or sorted(chunk.columns, key=str) != sorted(shape):
+        raise BadBackup(f"its table {chunk.table[:60]!r} is not as its schema version has it")
+    kinds = [_TYPES[shape[column]] for column in chunk.columns]
+    for row in chunk.rows:
+        if any(value is not None and type(value) is not kind for value, kind in zip(row, kinds, strict=True)):
+            raise BadBackup(f"a row of {chunk.table} has a value of the wrong type")

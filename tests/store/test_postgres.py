@@ -1,0 +1,257 @@
+"""Several operators on one database, and a database or an operator that fails."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from procfab.model.records import Payload
+from procfab.store import bridge, postgres, session
+from procfab.store.connection import StoreBusy, StoreError
+from procfab.store.opening import open_store
+from procfab.store.postgres import PostgresStore, prepare
+from tests.support.databases import PostgresDatabase
+from tests.support.postgres import PASSWORD, Postgres
+from tests.support.stores import add, ids, run
+from tests.support.wire import Wire
+
+
+@pytest.fixture
+def database(tmp_path):
+    return PostgresDatabase(tmp_path)
+
+
+@pytest.fixture
+async def replica(database):
+    async with AsyncExitStack() as stack:
+
+        async def start(**options):
+            store = PostgresStore(database.url_file, await prepare(database.url_file), **options)
+            stack.push_async_callback(store.close)
+            return store
+
+        yield start
+
+
+@pytest.fixture
+async def wire(database):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        async with Wire(database.server, Path(folder)) as wire:
+            database.url_file.write_text(database.server.url(database.schema, folder))
+            yield wire
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(postgres, "PATIENCE", 0)
+
+
+def increment(tx):
+    counter = tx.load(Payload, "n")
+    counter.body = str(int(counter.body) + 1)
+    return int(counter.body)
+
+
+async def until(database, question):
+    while await asyncio.to_thread(database.sql, f"SELECT {question}") != "t":
+        await asyncio.sleep(0.02)
+
+
+def someone_waits(database):
+    lock = "locktype = 'advisory' AND classid = current_schema()::regnamespace"
+    return until(database, f"EXISTS (SELECT FROM pg_locks WHERE {lock} AND NOT granted)")
+
+
+async def test_contending_replicas_lose_no_update_and_all_get_through(replica):
+    stores = [await replica() for _ in range(3)]
+    await run(stores[0], add("n", "0"))
+
+    async def client(store):
+        return [await run(store, increment) for _ in range(10)]
+
+    seen = await asyncio.gather(*(client(store) for store in stores for _ in range(7)))
+    assert sorted(number for numbers in seen for number in numbers) == list(range(1, 211))
+
+
+async def test_two_replicas_that_each_read_before_the_other_writes_do_not_both_write(replica):
+    both_have_read, runs = asyncio.Barrier(2), []
+
+    def add_if_none(id):
+        def change(tx):
+            is_empty = not tx.exists(Payload)
+            runs.append(id)
+            if len(runs) <= 2:
+                bridge.wait(both_have_read.wait())
+            return is_empty and add(id)(tx)
+
+        return change
+
+    first, second = await replica(), await replica()
+    await asyncio.gather(run(first, add_if_none("a")), run(second, add_if_none("b")))
+    assert await ids(first) in (["a"], ["b"])
+
+
+async def test_a_writer_reads_the_clock_after_its_wait_and_readers_never_wait(replica, database):
+    holder, waiter, reader = await replica(), await replica(), await replica()
+    holding, go_on = asyncio.Event(), asyncio.Event()
+
+    def hold(tx):
+        add("a")(tx)
+        holding.set()
+        bridge.wait(go_on.wait())
+        raise ValueError("so the waiter's snapshot is still current")
+
+    held = asyncio.create_task(run(holder, hold))
+    await holding.wait()
+    waiting = asyncio.create_task(run(waiter, lambda tx: add("b", str(time.monotonic()))(tx)))
+    await someone_waits(database)
+    assert await ids(reader) == []
+    released = time.monotonic()
+    go_on.set()
+    await asyncio.gather(held, return_exceptions=True)
+    assert float((await waiting).body) > released
+
+
+@pytest.mark.parametrize("where", ["between statements", "within a statement"])
+async def test_a_frozen_replica_loses_the_lock_and_starts_over_when_it_thaws(replica, monkeypatch, where):
+    frozen, other = await replica(), await replica()
+    await run(other, add("n", "0"))
+    monkeypatch.setattr(session, "SILENCE", 0.3)
+    is_frozen, thaw = asyncio.Event(), asyncio.Event()
+
+    def freeze(tx):
+        number = increment(tx)
+        tx.flush()
+        if not thaw.is_set():
+            if where == "within a statement":  # the server has parsed it, and waits for the rest
+                bridge.wait(frozen._session.driver.prepare("SELECT 1"))
+            is_frozen.set()
+            bridge.wait(thaw.wait())
+        return number
+
+    late = asyncio.create_task(run(frozen, freeze))
+    await is_frozen.wait()
+    assert await run(other, increment) == 1
+    monkeypatch.undo()
+    thaw.set()
+    assert await late == 2
+
+
+async def test_replicas_that_start_together_make_one_store(database):
+    assert len(set(await asyncio.gather(*(prepare(database.url_file) for _ in range(4))))) == 1
+
+
+@pytest.mark.parametrize("fault", ["lose it", "lose its answer", "delay it"])
+async def test_a_commit_with_no_answer_is_kept_and_announced_exactly_once(wire, replica, database, fault):
+    store, announced = await replica(), []
+    await run(store, add("n", "0"))
+    wire.at_commit = fault
+    caller = asyncio.create_task(store.transact(increment, announced.append))
+    if fault == "delay it":
+        await someone_waits(database)
+        wire.deliver.set()
+    assert await caller == 1
+    assert (await run(store, increment), announced, wire.broke.is_set()) == (2, [1], True)
+
+
+async def test_while_a_commit_is_in_doubt_its_caller_waits_and_others_are_refused(wire, replica, impatient):
+    store = await replica()
+    wire.at_commit, wire.stays_down = "lose its answer", True
+    in_doubt = asyncio.create_task(run(store, add("kept")))
+    await wire.broke.wait()
+    with pytest.raises(StoreError, match="the store cannot commit"):
+        await run(store, add("refused"))
+    assert not in_doubt.done()
+    wire.is_down = False
+    await in_doubt
+    assert await ids(store) == ["kept"]
+
+
+async def test_closing_with_a_commit_in_doubt_does_not_say_that_nothing_was_kept(wire, replica):
+    store = await replica()
+    wire.at_commit, wire.stays_down = "lose its answer", True
+    in_doubt = asyncio.create_task(run(store, add("kept")))
+    await wire.broke.wait()
+    await store.close()
+    with pytest.raises(ConnectionError, match="not known whether"):
+        await in_doubt
+
+
+async def test_a_server_that_has_gone_silent_is_given_up(replica, monkeypatch):
+    monkeypatch.setattr(postgres, "_ANSWER_TIMEOUT", 0.3)
+    monkeypatch.setattr(postgres, "PATIENCE", 0)
+    store = await replica()
+    with pytest.raises(StoreError, match="no answer in time"):
+        await run(store, lambda tx: tx.query("SELECT pg_sleep(3)"))
+    monkeypatch.undo()
+    assert await ids(store) == []
+
+
+async def test_callers_outlast_a_crash_of_the_server_and_so_does_an_operator_that_starts(tmp_path, monkeypatch):
+    monkeypatch.setattr(postgres, "PATIENCE", 120)
+    with closing(Postgres()) as server:
+        database = PostgresDatabase(tmp_path, server)
+        store = database.open()
+        await run(store, add("n", "0"))
+        server.crash()
+        waiting = asyncio.gather(run(store, increment), open_store(database.settings))
+        await asyncio.to_thread(server.start)
+        number, newcomer = await waiting
+        assert (number, await run(newcomer, increment)) == (1, 2)
+        await asyncio.gather(store.close(), newcomer.close())
+
+
+@pytest.mark.parametrize(
+    "loss", ["UPDATE receipts SET batch = 0", "UPDATE store SET id = 'another'", "DROP TABLE store, receipts"]
+)
+async def test_a_database_that_comes_back_older_or_other_stops_the_operator(replica, database, loss):
+    stops = []
+    store = await replica(replaced=lambda: stops.append(True))
+    await run(store, add("a"))
+    theirs = "locktype = 'advisory' AND classid = current_schema()::regnamespace"
+    database.sql(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_locks WHERE {theirs}; {loss}")
+    for _ in range(2):
+        with pytest.raises(StoreError, match="has lost commits, or holds another store"):
+            await run(store, add("b"))
+    assert (stops, database.sql("SELECT id FROM payloads")) == ([True], "a")
+
+
+async def test_a_new_url_is_used_at_the_next_connection(wire, replica, database):
+    store = await replica()
+    await run(store, add("a"))
+    wire.is_down = True
+    database.url_file.write_text(database.server.url(database.schema))
+    assert await ids(store) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (PASSWORD, f"{PASSWORD}x", "password authentication failed"),
+        ("@/postgres", "@/absent", '"absent" does not exist'),
+        ("search_path=", "search_path=absent_", "no schema on its search_path"),
+        ("search_path=", "search_path=public,", "permission denied for schema public"),
+        ("port=5432", "port=5432&sslmode=perhaps", "sslmode"),
+        ("postgresql:", "mysql:", "does not hold a PostgreSQL URL"),
+        ("postgresql://procfab:", "password=", "does not hold a PostgreSQL URL"),
+        *((PASSWORD, f"{PASSWORD}{sign}{PASSWORD}", "percent-encoded") for sign in "@/?#["),
+    ],
+)
+async def test_a_bad_url_is_explained_without_its_password(database, caplog, old, new, words):
+    caplog.set_level(logging.DEBUG)
+    database.url_file.write_text(database.url_file.read_text().replace(old, new))
+    with pytest.raises(StoreError, match=words) as raised:
+        await open_store(database.settings)
+    assert not isinstance(raised.value, StoreBusy)
+    assert PASSWORD not in f"{raised.value} {raised.value.__cause__} {caplog.text}"
+
+
+async def test_a_database_that_is_not_in_utf8_is_refused(database):
+    database.server.sql("CREATE DATABASE latin OWNER procfab ENCODING 'LATIN1' LOCALE_PROVIDER libc TEMPLATE template0")
+    database.url_file.write_text(database.server.url("public").replace("@/postgres", "@/latin"))
+    with pytest.raises(StoreError, match="create it with ENCODING 'UTF8'"):
+        await prepare(database.url_file)

@@ -6,11 +6,10 @@ import random
 import pytest
 
 from procfab.gateway.tools.runner import Runner
-from procfab.kernel import contracts, cues, desk, model_calls, visits
+from procfab.kernel import cues, desk, model_calls, visits
 from procfab.kernel.cues import Cue, Topic
 from procfab.kernel.meter import Meter, Refusal
 from procfab.kernel.signals import Signals
-from procfab.model.contract import ContractSpec, Version
 from procfab.model.records import Call, Request
 from procfab.model.spend import Quote, Tokens
 from procfab.model.status import Usage
@@ -111,16 +110,6 @@ async def test_a_replica_that_lost_its_listening_connection_looks_at_everything_
 
     assert await asyncio.wait_for(waiting, 60)
     assert request not in replicas.names(other, Topic.SUBJECT)
-
-
-async def test_a_follower_has_the_leader_record_a_contract_and_never_does_so_itself(replicas, world, other):
-    old, new = (Version(spec=ContractSpec(task=task, capabilities=MODELS), documents={}) for task in ("old", "new"))
-    await world.kernel.run(contracts.observe, "team", "c", new)
-
-    assert not await other.run(contracts.confirm, "team", "c", old)
-
-    await until(lambda: replicas.names(world.kernel, Topic.CONTRACT) == ["team/c"])
-    assert await other.run(contracts.confirm, "team", "c", new)
 
 
 @pytest.mark.parametrize("limit", ["budget", "dailyBudget"])

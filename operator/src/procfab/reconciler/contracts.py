@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
-from procfab.examiner.lanes import Paper
+from procfab.examiner.helper import NoHelper
+from procfab.examiner.lanes import Paper, StillExamining, impatiently
 from procfab.kernel import contracts as store
 from procfab.kernel import pools
 from procfab.kube.manifests import Owner
@@ -102,7 +103,11 @@ class Contracts:
         """`refresh`, for a follower. It asks the leader to write, since its own cache may be the one that is behind."""
         for pause in _LEADER_LAG:
             obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)
-            found = await self._resolve(namespace, name, obj) if obj else None
+            try:
+                with impatiently():
+                    found = await self._resolve(namespace, name, obj) if obj else None
+            except (StillExamining, NoHelper):  # it is left to its own pass, as on the leader
+                return
             if await self._cluster.kernel.run(store.confirm, namespace, name, found):
                 return
             await asyncio.sleep(pause)

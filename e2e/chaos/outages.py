@@ -60,8 +60,10 @@ class Outages:
     async def _strike(self, fault: Fault, hostage: Hostage | None) -> bool:
         replicas = self._replicas
         match fault:
-            case Fault.OPERATOR_KILLED | Fault.LEADER_KILLED:
+            case Fault.OPERATOR_KILLED:
                 return await replicas.kill(await replicas.leader())
+            case Fault.LEADER_KILLED | Fault.LEADER_LOST:
+                return await replicas.kill(await replicas.leader(), for_good=fault is Fault.LEADER_LOST)
             case Fault.OPERATOR_STOPPED | Fault.LEADER_STOPPED:
                 return await replicas.stop(await replicas.leader())
             case Fault.FOLLOWER_KILLED:

@@ -13,7 +13,8 @@ class Fault(StrEnum):
     CHILD_TERMINATED = "child terminated"
     OPERATOR_KILLED = "only replica killed"
     OPERATOR_STOPPED = "only replica stopped"
-    LEADER_KILLED = "leader killed"
+    LEADER_KILLED = "leader killed, and restarted in its pod"
+    LEADER_LOST = "leader killed, and its pod deleted"
     LEADER_STOPPED = "leader stopped"
     FOLLOWER_KILLED = "follower killed"
     DATABASE_KILLED = "database killed"
@@ -60,7 +61,8 @@ _ON_SQLITE = {
     Fault.WATCHES_EXPIRED: 1,
 }
 _ON_POSTGRESQL = {
-    Fault.LEADER_KILLED: 4,
+    Fault.LEADER_KILLED: 2,
+    Fault.LEADER_LOST: 3,
     Fault.LEADER_STOPPED: 3,
     Fault.FOLLOWER_KILLED: 2,
     Fault.DATABASE_KILLED: 3,

@@ -32,20 +32,22 @@ class Servers:
 
         return await until(all_ready)
 
-    async def kill(self, pod: Object) -> bool:
-        """The kubelet starts a container again at once only the first time. After that, its pod is replaced."""
-        await self._keep_log(pod)
+    async def kill(self, pod: Object, *, for_good: bool | None = None) -> bool:
+        """The kubelet restarts a container at once only the first time. By default, its pod is replaced after that."""
+        await self._keep_logs(pod)
         if not await node.send("SIGKILL", pod):
             return False
         self._dead.add(node.container_of(pod))
-        if pod["status"]["containerStatuses"][0]["restartCount"]:
+        if _restarts(pod) if for_good is None else for_good:
             await self._kubernetes.insist("DELETE", _path(pod), or_else=404)
         return True
 
     async def stop(self, pod: Object) -> bool:
-        await self._keep_log(pod)
+        await self._keep_logs(pod)
         self._dead.add(node.container_of(pod))
-        return (await self._kubernetes.call("DELETE", _path(pod))).ok
+        is_deleted = (await self._kubernetes.call("DELETE", _path(pod))).ok
+        await self._keep_log(pod, _restarts(pod), "follow=true")
+        return is_deleted
 
     @asynccontextmanager
     async def frozen(self) -> AsyncIterator[None]:
@@ -58,13 +60,16 @@ class Servers:
 
     async def keep_logs(self) -> None:
         for pod in await self._pods():
-            await self._keep_log(pod)
+            await self._keep_logs(pod)
 
-    async def _keep_log(self, pod: Object) -> None:
-        restarts = next(iter(pod["status"].get("containerStatuses", ())), {}).get("restartCount", 0)
-        for life, query in {restarts - 1: "?previous=true", restarts: ""}.items():
-            if life >= 0 and (reply := await self._kubernetes.call("GET", f"{_path(pod)}/log{query}")).ok:
-                (self._folder / f"{pod['metadata']['name']}.{life}.log").write_text(reply.body["message"])
+    async def _keep_logs(self, pod: Object) -> None:
+        if life := _restarts(pod):
+            await self._keep_log(pod, life - 1, "previous=true")
+        await self._keep_log(pod, life)
+
+    async def _keep_log(self, pod: Object, life: int, query: str = "") -> None:
+        if (reply := await self._kubernetes.call("GET", f"{_path(pod)}/log?{query}", patience=30)).ok:
+            (self._folder / f"{pod['metadata']['name']}.{life}.log").write_text(reply.body["message"])
 
     async def _pods(self) -> list[Object]:
         return await self._kubernetes.list("Pod", self.namespace, self.labels)
@@ -94,6 +99,10 @@ class Replicas(Servers):
 
 def _path(pod: Object) -> str:
     return f"{collection('Pod', pod['metadata']['namespace'])}/{pod['metadata']['name']}"
+
+
+def _restarts(pod: Object) -> int:
+    return sum(status["restartCount"] for status in pod["status"].get("containerStatuses", ()))
 
 
 def _is_ready(pod: Object) -> bool:

@@ -108,6 +108,16 @@ limits:
   podLosses: 10
   # The CPU time for checking one input or answer against a contract's schemas and rules, or for compiling those.
   checkTime: 5s
+  # Calls a second, with bursts of ten seconds' worth, and calls open at once. One more gets a 429, and the runtime and
+  # the CLI wait. Each replica counts for itself.
+  # For one worker pod. Its heartbeats, its turns and its gateway calls each have this much.
+  workers: {rate: 500, open: 256}
+  # For one user of the HTTP API or the CLI. Waits and event streams are open calls.
+  callers: {rate: 1000, open: 2000}
+  # For one address: calls with a credential that is not known yet, and turns out to be bad.
+  strangers: {rate: 20, open: 100}
+  # Connections from one address. An Ingress or the API server is one address for all who come through it.
+  connections: 5000
 
 retention:
   # How long finished children stay after the request of their root ends.

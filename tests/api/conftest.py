@@ -11,11 +11,12 @@ from procfab.api.routing import Backend
 from procfab.kernel.signals import Signals
 from procfab.kube.cache import Cache
 from procfab.model import kinds, names
+from procfab.throttle import Throttles
 from tests.support.world import NAMESPACE, World
 
 
 class Kubernetes:
-    """A token is its user's name, and everyone may do everything."""
+    """A token is its user's name unless it starts with `forged`, and all but `powerless` may do everything."""
 
     def __init__(self, world):
         self.world = world
@@ -42,8 +43,9 @@ class Kubernetes:
 
     async def create(self, kind, body):
         self.calls.append(kind)
-        user = {"username": body["spec"].get("token")}
-        return {"status": {"allowed": True, "authenticated": True, "audiences": ["procfab"], "user": user}}
+        token, is_allowed = body["spec"].get("token", ""), body["spec"].get("user") != "powerless"
+        verdict = {"allowed": is_allowed, "authenticated": not token.startswith("forged"), "audiences": ["procfab"]}
+        return {"status": verdict | {"user": {"username": token}}}
 
     async def ensure(self, kind, body):
         if self.refusal:
@@ -96,9 +98,15 @@ def signals(world):
 
 
 @pytest.fixture
-async def http(world, kubernetes, signals):
+def throttles(world):
+    return Throttles(world.kernel.settings.limits)
+
+
+@pytest.fixture
+async def http(world, kubernetes, signals, throttles):
     backend = Backend(world.kernel, signals, kubernetes, Cache(), lambda *_: asyncio.sleep(0))
-    async with TestClient(TestServer(application(backend)), headers={"Authorization": "Bearer ann"}) as client:
+    server = TestServer(application(backend, throttles))
+    async with TestClient(server, headers={"Authorization": "Bearer ann"}) as client:
         yield client
 
 

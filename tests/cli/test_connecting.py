@@ -33,6 +33,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if "reason" in body:
             self.send_header("Procfab-Reason", body["reason"])
+            self.send_header("Retry-After", "0")
         self.end_headers()
         self.wfile.write(body.encode() if isinstance(body, str) else json.dumps(body).encode())
 
@@ -219,3 +220,13 @@ def test_a_cluster_that_cannot_be_reached_gets_one_line(cli, field):
 
     assert (done.exit_code, done.stderr.count("\n")) == (2, 1)
     assert "cannot reach the cluster" in done.stderr
+
+
+def test_a_call_past_the_rate_limit_is_repeated_even_if_it_is_the_first(server, cli):
+    server.replies += [(429, {"reason": "RateLimited", "message": "too many"})] * 3
+
+    done = cli("ps")
+
+    assert done.exit_code == 0
+    assert done.stderr.count("fewer calls") == 1
+    assert sum("/proxy/" in path for path, _, _ in server.seen) == 4

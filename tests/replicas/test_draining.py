@@ -14,7 +14,9 @@ from procfab.kernel.signals import Signals
 from procfab.server import draining, ports
 from procfab.server.draining import Drain
 from procfab.server.ports import Ports
+from procfab.throttle import Throttles
 from procfab_worker import OutcomeUnknown
+from tests.support.settings import settings
 from tests.tools.rig import ended, granting, until
 
 FOR_EVER = 3600
@@ -53,7 +55,7 @@ async def server(other, servers, monkeypatch):
         holder.bind(("127.0.0.1", 0))
         async with (
             Runner(other, servers) as runner,
-            aclosing(Ports("127.0.0.1")) as open,
+            aclosing(Ports(Throttles(settings().limits), "127.0.0.1")) as open,
             aiohttp.ClientSession() as session,
         ):
             drain = Drain(open, runner, Signals(other), Signals(other))

@@ -5,20 +5,18 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
 
 from procfab.api.problems import Problem
 from procfab.kube.client import ApiError, Client, path_of
-from procfab.kube.tokens import Tokens
+from procfab.kube.tokens import Credentials, Tokens
 from procfab.model import kinds, ticket
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
 from procfab.model.names import API_AUDIENCE, API_VERSION, GROUP
+from procfab.throttle import Throttle
 
 TRUSTED_FOR = 10.0  # how long a right, a token or a ticket works after it is taken away
 _CAPACITY = 10_000
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,38 +30,37 @@ class Right:
         return f"{self.verb} {self.kind.plural}"
 
 
-class _Memo(Generic[T]):
+class _Memo:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[float, T]] = {}
+        self._until: dict[str, float] = {}
 
-    def get(self, key: str) -> T | None:
-        until, value = self._known.get(key, (0.0, None))
-        return value if until > time.monotonic() else None
+    def __contains__(self, key: str) -> bool:
+        return self._until.get(key, 0.0) > time.monotonic()
 
-    def put(self, key: str, value: T) -> None:
-        if len(self._known) >= _CAPACITY:
-            self._known.clear()
-        self._known[key] = (time.monotonic() + TRUSTED_FOR, value)
+    def add(self, key: str) -> None:
+        if len(self._until) >= _CAPACITY:
+            self._until.clear()
+        self._until[key] = time.monotonic() + TRUSTED_FOR
 
 
 class Access:
     """Only a yes is remembered, so a right that was just granted works at once."""
 
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str, strangers: Throttle) -> None:
         self._client = client
         self._namespace = namespace
-        self._tokens = Tokens(client, API_AUDIENCE, trusted_for=TRUSTED_FOR)
-        self._tickets: _Memo[Object] = _Memo()
-        self._allowed: _Memo[bool] = _Memo()
+        self._tokens = Tokens(client, API_AUDIENCE, strangers, TRUSTED_FOR)
+        self._tickets = Credentials(self._ticket, strangers, TRUSTED_FOR)
+        self._allowed = _Memo()
 
-    async def user(self, headers: Mapping[str, str]) -> Object:
+    async def user(self, headers: Mapping[str, str], address: str | None) -> Object:
         """The caller, as Kubernetes describes a user: `username`, `uid`, `groups` and `extra`."""
         if secret := headers.get(ticket.HEADER):
-            return await self._holder(secret)
+            return await self._holder(secret, address)
         scheme, _, token = headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token:
             raise _unknown("the call bears no credential")
-        user = await self._tokens.user(token.strip()) if token.isascii() else None
+        user = await self._tokens.find(token.strip(), address)
         if user is None:
             raise _unknown("the token has expired, or is for another audience")
         return user
@@ -74,25 +71,26 @@ class Access:
         who = {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
         spec = who | {"resourceAttributes": what}
         key = json.dumps(spec)
-        if right.is_remembered and self._allowed.get(key):
+        if right.is_remembered and key in self._allowed:
             return
         review = await self._client.create(kinds.ACCESS_REVIEW, {"metadata": {"namespace": namespace}, "spec": spec})
         if not review["status"]["allowed"]:
             message = f'user "{user["username"]}" may not {right} in namespace "{namespace}"'
             raise Problem(403, "Forbidden", f"{message}; an administrator can grant that with a RoleBinding")
-        self._allowed.put(key, True)
+        self._allowed.add(key)
 
     async def drop_expired_tickets(self) -> None:
         async for page in self._client.pages(kinds.TICKET, self._namespace, metadata_only=True):
             for expired in filter(_has_expired, page["items"]):
                 await self._client.delete(kinds.TICKET, self._namespace, expired["metadata"]["name"])
 
-    async def _holder(self, secret: str) -> Object:
-        name = ticket.name_of(secret)
-        found = self._tickets.get(name)
-        if found is None and (found := await self._client.get(kinds.TICKET, self._namespace, name)):
+    async def _ticket(self, secret: str) -> Object | None:
+        if found := await self._client.get(kinds.TICKET, self._namespace, ticket.name_of(secret)):
             await self._require_policy()
-            self._tickets.put(name, found)
+        return found
+
+    async def _holder(self, secret: str, address: str | None) -> Object:
+        found = await self._tickets.find(secret, address)
         if found is None or _has_expired(found):
             raise Problem(401, "Unauthorized", "the ticket has expired, or was never made; make a new one")
         user: Object = found["spec"]
@@ -100,7 +98,7 @@ class Access:
 
     async def _require_policy(self) -> None:
         """Without its admission policy a ticket could name anyone. A dry run of a false one shows that it holds."""
-        if self._allowed.get("tickets"):
+        if "tickets" in self._allowed:
             return
         false = {"metadata": {"generateName": "probe-"}, "spec": {"username": "someone-else"}}
         body = {"apiVersion": API_VERSION, "kind": kinds.TICKET.name, **false}
@@ -109,7 +107,7 @@ class Access:
         except ApiError as error:
             if "must name its own creator" not in str(error):
                 raise
-            self._allowed.put("tickets", True)
+            self._allowed.add("tickets")
         else:
             message = "the admission policy that checks ApiTickets is not in force, so none is believed"
             raise Problem(503, "Unavailable", f"{message}; an administrator can restore it with `helm upgrade`")

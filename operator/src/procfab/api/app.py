@@ -1,6 +1,7 @@
 """The one way in: every call is authenticated, checked and authorised here before its handler sees it."""
 
 import asyncio
+import json
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -11,37 +12,44 @@ from pydantic import TypeAdapter, ValidationError
 
 from procfab.api import openapi
 from procfab.api.access import Access
-from procfab.api.problems import bad_request, not_found, reported
+from procfab.api.problems import Problem, bad_request, not_found, reported
 from procfab.api.routes import ROUTES
 from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, Backend, Call, Query, Route
 from procfab.kube.client import ApiError
 from procfab.model.fields import Name, explain
 from procfab.model.values import MAX_VALUE_BYTES
+from procfab.throttle import Throttles
 
 _SWEEP_EVERY = 60.0
+_CALLS_FOR_A_DENIAL = 50  # a no is not remembered, so each costs a call to the API server
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 log = logging.getLogger(__name__)
 
 
-def application(backend: Backend) -> web.Application:
-    access = Access(backend.client, backend.kernel.settings.namespace)
+def application(backend: Backend, throttles: Throttles) -> web.Application:
+    access = Access(backend.client, backend.kernel.settings.namespace, throttles.strangers)
 
     async def serve(route: Route, http: web.Request) -> web.StreamResponse:
-        user = await access.user(http.headers)
-        namespace, name = _place(http, backend.kernel.settings.namespaces)
-        await access.check(user, route.right, namespace, name)
-        return await route.handler(Call(backend, http, user["username"], namespace, name, _query(route, http)))
+        user = await access.user(http.headers, http.remote)
+        with throttles.callers.admit(user["username"], http):
+            namespace, name = _place(http, backend.kernel.settings.namespaces)
+            try:
+                await access.check(user, route.right, namespace, name)
+            except Problem:
+                throttles.callers.charge(user["username"], _CALLS_FOR_A_DENIAL)
+                raise
+            return await route.handler(Call(backend, http, user["username"], namespace, name, _query(route, http)))
 
     async def describe(_: web.Request) -> web.Response:
-        return web.json_response(document)
+        return web.json_response(text=document)
 
     async def sweeping(_: web.Application) -> AsyncIterator[None]:
         task = asyncio.create_task(_sweep(access))
         yield
         task.cancel()
 
-    document = openapi.document()
+    document = json.dumps(openapi.document())
     app = web.Application(client_max_size=MAX_VALUE_BYTES, middlewares=[reported])
     app.router.add_get("/openapi.json", describe)
     for route in ROUTES:

@@ -22,6 +22,7 @@ _EVERYWHERE = {
     401: "`Unauthorized`: the call bears no valid credential.",
     403: "`Forbidden`: RBAC does not allow it.",
     404: "`NotFound`: there is no such thing, or the operator does not serve the namespace.",
+    429: "`RateLimited`: nothing was done. Try again after `Retry-After` seconds.",
     503: "`Unavailable`: the store or Kubernetes did not answer. Try again.",
 }
 _TOO_LARGE = {413: f"`TooLarge`: the body has more than {MAX_VALUE_BYTES:,} bytes."}

@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from procfab import throttle
 from procfab.examiner.helper import NoHelper
 from procfab.kernel import decisions, visits
 from procfab.kube.client import ApiError
 from procfab.model.reasons import Reason
 from procfab.model.values import BadValue, printable
 from procfab.store.connection import StoreError
+from procfab.throttle import Throttled
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,8 @@ def as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case Throttled():
+            return Problem(429, throttle.REASON, str(error))
         case BadValue():
             return bad_request(str(error))
         case visits.Missing() | decisions.NothingToDecide():
@@ -65,6 +69,8 @@ async def reported(
         problem = as_problem(error)
         # The header tells this from the refusal of a proxy on the way.
         headers = {"Procfab-Reason": problem.reason} | _HEADERS.get(problem.status, {})
+        if isinstance(error, Throttled):
+            headers |= error.headers
         if isinstance(error, web.HTTPMethodNotAllowed):
             headers["Allow"] = error.headers["Allow"]
         body = {"reason": problem.reason, "message": printable(str(problem))}

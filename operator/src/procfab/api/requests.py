@@ -174,7 +174,7 @@ ROUTES = [
         headers=("Idempotency-Key",),
         refusals={
             409: "`ProcessEnded`, or `NotAccepting` from an Ephemeral process. `KeyReused`: with another body.",
-            429: "`MailboxFull`: send it again later.",
+            429: "`MailboxFull` or `RateLimited`: send it again after `Retry-After` seconds.",
         },
     ),
     Route(

@@ -96,11 +96,11 @@ class Operator:
     ) -> BaseHTTPResponse:
         given = urlencode({name: value for name, value in query.items() if value is not None})
         url = f"{self._proxy}/v1/namespaces/{self.namespace}/{path}?{given}"
-        response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
+        response = self._send(method, url, body, headers)
         if response.status == 401:
             response.drain_conn()
             self._secret = self._new_ticket()
-            response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
+            response = self._send(method, url, body, headers)
         if response.status < 300:
             self._has_answered = True
             return response
@@ -110,6 +110,19 @@ class Operator:
         if "Procfab-Reason" not in response.headers:
             message = f"the operator does not answer ({message}); see `kubectl -n {self._home} get pods`"
         raise Unavailable(message)
+
+    def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> BaseHTTPResponse:
+        """A call that is past a rate limit has done nothing, so any can be repeated."""
+        give_up = None
+        while True:
+            response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
+            if response.headers.get("Procfab-Reason") != "RateLimited" or (give_up and time.monotonic() > give_up):
+                return response
+            response.drain_conn()
+            if give_up is None:
+                remark("The operator asks for fewer calls. Waiting.")
+                give_up = time.monotonic() + _PATIENCE
+            time.sleep(int(response.headers["Retry-After"]))
 
     def _find(self) -> str:
         services = f"/api/v1/namespaces/{quote(self._home, safe='')}/services"

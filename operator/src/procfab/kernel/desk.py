@@ -1,5 +1,7 @@
 """The kernel's side of the worker protocol, whatever carries it."""
 
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -17,6 +19,7 @@ from procfab.model.values import BadValue
 
 LONG_POLL = 20.0
 _REMEMBERED_PODS = 10_000
+_EFFECTS_AT_ONCE = 100
 
 
 class Desk:
@@ -40,10 +43,7 @@ class Desk:
             case "next":
                 return {"turn": await self._next(caller)}
             case "effects":
-                finished = await run(turns.perform, caller, protocol.Effects.model_validate(body))
-                if finished is None:
-                    raise Fenced("the request has ended")
-                return {"finished": finished}
+                return {"finished": await self._perform(caller, protocol.Effects.model_validate(body))}
             case "wait":
                 return {"finished": await self._wait(caller, protocol.Wait.model_validate(body))}
             case "commit":
@@ -57,6 +57,15 @@ class Desk:
             case _:
                 raise BadValue(f'there is no call "{name}"')
         return {}
+
+    async def _perform(self, caller: Caller, call: protocol.Effects) -> list[Object]:
+        """A large batch takes several transactions, and others get theirs between. Each effect stands alone."""
+        for part in _parts(call):
+            finished = await self._kernel.run(turns.perform, caller, part)
+            if finished is None:
+                raise Fenced("the request has ended")
+        assert finished is not None
+        return finished
 
     async def _next(self, caller: Caller) -> Object | None:
         """While it waits, the transaction that makes a turn due takes it too, so that one commit serves both."""
@@ -102,6 +111,17 @@ class Desk:
         pod = await run(identify, caller)
         assert pod.process
         return await self._signals.poll(pod.process, lambda: run(turns.news_for, caller, call), LONG_POLL)
+
+
+def _parts(call: protocol.Effects) -> Iterator[protocol.Effects]:
+    """Only the last asks what has finished."""
+    start = weight = 0
+    for end, effect in enumerate(call.effects):
+        if weight >= _EFFECTS_AT_ONCE:
+            yield call.model_copy(update={"effects": call.effects[start:end], "after": sys.maxsize})
+            start, weight = end, 0
+        weight += effect.weight
+    yield call.model_copy(update={"effects": call.effects[start:]}) if start else call
 
 
 def _deliver(news: News) -> None:

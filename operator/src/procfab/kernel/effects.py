@@ -28,6 +28,8 @@ def perform(work: Work, turn: Event, effect: protocol.Effect) -> None:
     if entry and entry.finish_order is not None:
         return
     is_new = entry is None
+    if is_new:
+        waits.make_room(turn, effect.weight - 1)
     entry = entry or open_entry(work, turn, effect.key, effect.kind)
     try:
         if effect.kind in IN_POD:

@@ -24,7 +24,7 @@ def take_back(work: Work, request: Request, turn: Event | None = None) -> None:
         return
     pieces = work.tx.find(Piece, request=request.id, void=False, order="position")
     kept = "".join(piece.value or "" for piece in pieces if turn and piece.turn != turn.id)
-    work.tx.set_all(Piece, "void", True, request=request.id, void=False)
+    work.tx.remove_all(Piece, request=request.id)  # or each reset would add a copy of what is kept
     _add(work, request, None, None)
     if kept:
         _add(work, request, None, dump(kept))

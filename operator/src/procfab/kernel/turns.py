@@ -179,7 +179,7 @@ def commit(work: Work, caller: Caller, call: protocol.Commit) -> None:
     request = work.request(turn.request)
     if call.state is not None:
         work.save(process, "state", encode(call.state, "ctx.state"))
-    for name in call.read:
+    for name in dict.fromkeys(call.read):
         work.tx.remove_all(Event, request=request.id, child=effects.own_child(work, request, name).id)
     for alarm in call.alarms:
         due_at = work.now + (alarm.after or 0) if alarm.at is None else alarm.at

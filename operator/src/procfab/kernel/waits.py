@@ -7,8 +7,20 @@ from procfab.kernel.work import Work
 from procfab.model.fields import Json, Object
 from procfab.model.reasons import Phase
 from procfab.model.records import Entry, Event, Process, Wait
-from procfab.model.values import dump, printable
+from procfab.model.values import BadValue, dump, printable
 from procfab.store.transaction import SET
+
+MAX_JOURNAL = 128 * 2**20  # characters, for one turn: a replay is given it whole
+_FOR_AN_EFFECT = 1024
+_FOR_A_TARGET = 64
+_FULL = f"a turn's effects and their results come to at most {MAX_JOURNAL // 2**20} MiB; spread the work over children"
+
+
+def make_room(turn: Event, targets: int = 0) -> None:
+    """For one more effect."""
+    if turn.journal_size >= MAX_JOURNAL:
+        raise BadValue(_FULL)
+    turn.journal_size += _FOR_AN_EFFECT + _FOR_A_TARGET * targets
 
 
 def finish(work: Work, entry: Entry, *, value: Json) -> None:
@@ -25,8 +37,13 @@ def finish_with(work: Work, entry: Entry, outcome: Object) -> None:
     warning = purses.warning_for(work, work.request(entry.request))
     told = {"warning": warning} if warning else {}
     turn = work.tx.load(Event, entry.turn)
+    text = dump(outcome | told)
+    if turn.journal_size + len(text) > MAX_JOURNAL and len(dump(outcome)) > _FOR_AN_EFFECT:
+        refuse(work, entry, "Invalid", _FULL)
+        return
     turn.finished_effects += 1
-    entry.finish_order, entry.outcome, entry.due_at = turn.finished_effects, dump(outcome | told), None
+    turn.journal_size += len(text)
+    entry.finish_order, entry.outcome, entry.due_at = turn.finished_effects, text, None
     unpark(work, turn)
 
 
@@ -67,8 +84,17 @@ def target_ended(work: Work, target: str) -> None:
 def _deliver(work: Work, entry: Entry) -> None:
     if entry.kind == "ask":
         finish(work, entry, value=_exit_of_ask(work, entry.targets[0]))
+        return
+    children = [work.process(child) for child in entry.targets]
+    if sum(_size_of_exit(work, child) for child in children) > MAX_JOURNAL:  # before any result is read
+        refuse(work, entry, "Invalid", _FULL)
     else:
-        finish(work, entry, value=[exit_of(work, work.process(child)) for child in entry.targets])
+        finish(work, entry, value=[exit_of(work, child) for child in children])
+
+
+def _size_of_exit(work: Work, child: Process) -> int:
+    answered = work.request(child.last_answered) if child.phase is Phase.SUCCEEDED else None
+    return len(child.cause.message) + ((answered and answered.result_bytes) or 0)
 
 
 def exit_of(work: Work, child: Process) -> Object:

@@ -2,29 +2,50 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from procfab.model.contract import Budget
 from procfab.model.fields import Json, Model, Object
+
+MAX_LISTED = 100_000
+_MAX_ALARM_CHANGES = 5000
+_MAX_FIELDS = 16
 
 Id = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 Seconds = Annotated[float, Field(ge=0, le=10**10, allow_inf_nan=False)]
 
 
-class TurnCall(Model):
+class _Sent(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _check_breadth(cls, given: object) -> object:
+        """pydantic would make an error of each, and a body has room for millions."""
+        for part in (given, given.get("budget")) if isinstance(given, dict) else ():
+            if isinstance(part, dict) and len(part) > _MAX_FIELDS:
+                raise ValueError(f"it has {len(part):,} fields")
+        return given
+
+
+class TurnCall(_Sent):
     turn: Id
 
 
-class Effect(Model):
+class Effect(_Sent):
     key: str = Field(max_length=300)
     kind: str = Field(max_length=32, pattern=r"^[a-zA-Z]+$")
     args: Object
     outcome: Object | None = None
 
+    @property
+    def weight(self) -> int:
+        """One, and one for each child that it waits for."""
+        children = self.args.get("children")
+        return 1 + (len(children) if isinstance(children, list) else 0)
+
 
 class Effects(TurnCall):
     after: int = Field(ge=0, le=2**62)
-    effects: list[Effect]
+    effects: list[Effect] = Field(max_length=MAX_LISTED, fail_fast=True)
 
 
 class Wait(TurnCall):
@@ -32,7 +53,7 @@ class Wait(TurnCall):
     park: bool
 
 
-class NewAlarm(Model):
+class NewAlarm(_Sent):
     id: Id
     message: Json = None
     after: Seconds | None = None
@@ -42,9 +63,9 @@ class NewAlarm(Model):
 class Commit(TurnCall):
     state: Object | None = None
     answer: Json = None
-    read: list[Id] = Field(default_factory=list)
-    alarms: list[NewAlarm] = Field(default_factory=list)
-    cancel_alarms: list[Id] = Field(default_factory=list)
+    read: list[Id] = Field(default_factory=list, max_length=MAX_LISTED, fail_fast=True)
+    alarms: list[NewAlarm] = Field(default_factory=list, max_length=_MAX_ALARM_CHANGES, fail_fast=True)
+    cancel_alarms: list[Id] = Field(default_factory=list, max_length=_MAX_ALARM_CHANGES, fail_fast=True)
 
 
 class Fail(TurnCall):
@@ -59,57 +80,57 @@ class Emit(TurnCall):
     reset: bool = False
 
 
-class Heartbeat(Model):
+class Heartbeat(_Sent):
     turn: Id | None = None
     progress: str | None = None
 
 
-class Spawn(Model):
+class Spawn(_Sent):
     contract: Id
     input: Json = None
     key: str | int | None = None
     budget: Budget | None = None
 
 
-class Terminate(Model):
+class Terminate(_Sent):
     child: Id
 
 
-class WakeParent(Model):
+class WakeParent(_Sent):
     message: Json = None
     after: Seconds | None = None
 
 
-class Gather(Model):
-    children: list[Id]
+class Gather(_Sent):
+    children: list[Id] = Field(max_length=MAX_LISTED, fail_fast=True)
     timeout: Seconds | None = None
 
 
-class Sleep(Model):
+class Sleep(_Sent):
     seconds: Seconds
 
 
-class Ask(Model):
+class Ask(_Sent):
     specialist: Id
     input: Json = None
 
 
-class Tool(Model):
+class Tool(_Sent):
     server: Id
     tool: Id
     arguments: Object = Field(default_factory=dict)
     background_after: Seconds | None = None
 
 
-class Escalate(Model):
+class Escalate(_Sent):
     question: str = Field(min_length=1, max_length=100_000)
     options: list[Json] | None = Field(None, max_length=100)
 
 
-class Poll(Model):
+class Poll(_Sent):
     call: Id
 
 
-class Local(Model):
+class Local(_Sent):
     name: str
     once: bool

@@ -41,10 +41,19 @@ class Defaults(Model):
     max_pods: Positive
 
 
+class Allowance(Model):
+    rate: Positive  # calls a second
+    open: Positive
+
+
 class Bounds(Model):
     mailbox: Positive
     pod_losses: Count
     check_time: Duration = "5s"
+    workers: Allowance = Allowance(rate=500, open=256)
+    callers: Allowance = Allowance(rate=1000, open=2000)
+    strangers: Allowance = Allowance(rate=20, open=100)
+    connections: Positive = 5000
 
 
 class Retention(Model):

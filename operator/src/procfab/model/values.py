@@ -5,11 +5,13 @@ import re
 
 MAX_VALUE_BYTES = 8 * 2**20  # an input, a result or a state; each is held whole in memory
 MAX_DEPTH = 64  # far below the recursion limits of the parsers and validators that a value meets
+MAX_CONTAINERS = 2_000_000  # in one body: three bytes of JSON can take sixty of memory
 MAX_INLINE_BYTES = 32 * 2**10  # etcd stores every object whole at each write
 MAX_MESSAGE_CHARS = 2000
 MAX_LOG_TAIL_CHARS = 4096
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_NEITHER_OPENING_NOR_QUOTE = bytes(set(range(256)) - set(b'[{"'))
 
 
 class BadValue(ValueError):
@@ -42,6 +44,20 @@ def is_too_deep(value: object) -> bool:
             return False
         level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
     return True
+
+
+def check_breadth(data: bytes) -> None:
+    """Counts the arrays and objects in JSON without building them."""
+    if data.count(b"[") + data.count(b"{") <= MAX_CONTAINERS:
+        return
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NEITHER_OPENING_NOR_QUOTE)
+    count = in_string = 0
+    for start in range(0, len(marks), 2**20):
+        parts = marks[start : start + 2**20].split(b'"')
+        count += sum(map(len, parts[in_string::2]))
+        in_string = (in_string + len(parts) - 1) % 2
+    if count > MAX_CONTAINERS:
+        raise BadValue(f"the body holds {count:,} arrays and objects; the limit is {MAX_CONTAINERS:,}")
 
 
 def shallow(value: object) -> object:

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import gc
 import logging
+import resource
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
@@ -47,6 +48,7 @@ from procfab.server.timing import TimedStore
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
 from procfab.store.opening import open_store
+from procfab.throttle import Throttles
 
 API_PORT = 8080
 WORKER_PORT = 8081
@@ -60,6 +62,8 @@ def main() -> None:
     parser.add_argument("--config", type=Path, default=configuration.PATH)
     settings = configuration.read(parser.parse_args().config)
     logs.configure(settings.log_level)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # some runtimes start a container with 1,024
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
     try:
         uvloop.run(maintenance.stand_by(METRICS_PORT) if settings.store.maintenance else _run(settings))
@@ -92,14 +96,17 @@ async def _run(settings: Settings) -> None:
         servers = await stack.enter_async_context(aclosing(Servers(catalogue)))
         cluster = Cluster(kernel, client, cache, catalogue, servers)
         duties = Duties(cluster)
-        monitoring = await stack.enter_async_context(aclosing(Ports()))
-        await monitoring.open(probes.application(Metrics(kernel, client, duties, cache, store), ready), METRICS_PORT)
+        throttles = Throttles(settings.limits)
+        metrics = Metrics(kernel, client, duties, cache, store)
+        metrics.count_refusals(throttles.refusals)
+        monitoring = await stack.enter_async_context(aclosing(Ports(throttles)))
+        await monitoring.open(probes.application(metrics, ready), METRICS_PORT)
 
         role = (Replica if shared else Alone)(cluster, duties)
         stack.push_async_callback(role.leave)
         spawn = await stack.enter_async_context(_background())
         await role.start(spawn)
-        drain = await _serve(stack, cluster, duties, secure)
+        drain = await _serve(stack, cluster, duties, throttles, secure)
         spawn(duties.serve())
         loop = asyncio.get_running_loop()
         spawn(watch(cache, settings.namespaces, connection, lambda: loop.add_signal_handler(signal.SIGTERM, stop.set)))
@@ -112,20 +119,22 @@ async def _run(settings: Settings) -> None:
         await role.retire(drain)
 
 
-async def _serve(stack: AsyncExitStack, cluster: Cluster, duties: Duties, secure: SSLContext | None) -> Drain:
+async def _serve(
+    stack: AsyncExitStack, cluster: Cluster, duties: Duties, throttles: Throttles, secure: SSLContext | None
+) -> Drain:
     """Opens the worker port and the API's."""
     kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
     runner = await stack.enter_async_context(Runner(kernel, servers))
-    ports = await stack.enter_async_context(aclosing(Ports()))
+    ports = await stack.enter_async_context(aclosing(Ports(throttles)))
     drain = Drain(ports, runner, workers=Signals(kernel), callers=Signals(kernel))
-    tokens = Tokens(client, WORKER_AUDIENCE)
-    app = workers.application(Desk(kernel, drain.workers), tokens)
+    tokens = Tokens(client, WORKER_AUDIENCE, throttles.strangers)
+    app = workers.application(Desk(kernel, drain.workers), tokens, throttles.workers)
     identify = partial(workers.identify, tokens)
     ToolRoutes(kernel, catalogue, servers, runner, identify).mount(app)
     ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, Providers(), identify).mount(app)
     await ports.open(app, WORKER_PORT, secure)
     backend = Backend(kernel, drain.callers, client, cluster.cache, duties.refresh_contract)
-    await ports.open(api.application(backend), API_PORT, secure)
+    await ports.open(api.application(backend, throttles), API_PORT, secure)
     return drain
 
 

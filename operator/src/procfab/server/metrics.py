@@ -49,6 +49,7 @@ class Metrics(Collector):
         self._client = client
         self._duties = duties
         self._gauges: list[Metric] = []
+        self._refusals: Mapping[str, int] = {}
         self._registry = CollectorRegistry()
         self._registry.register(self)
         self._registry.register(store.latency)
@@ -61,6 +62,9 @@ class Metrics(Collector):
         self._durations = self._histogram("procfab_request_duration_seconds", "From a request's acceptance to its end.")
         self._starts = self._histogram("procfab_start_seconds", "From needing a pod to its first turn.", "start")
         kernel.listeners += [self._count, self._track]
+
+    def count_refusals(self, refusals: Mapping[str, int]) -> None:
+        self._refusals = refusals
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         self._families.append(family := Counter(name, meaning, [*_WHOSE, *labels], registry=self._registry))
@@ -87,6 +91,7 @@ class Metrics(Collector):
         yield CounterMetricFamily("procfab_reconcile_errors", "Passes that failed and are retried.", duties.errors)
         overruns = self._kernel.examiner.overruns
         yield CounterMetricFamily("procfab_check_overruns", "Schemas and rules stopped at their limits.", overruns)
+        yield _by_kind("procfab_throttled", "Calls and connections refused for a rate limit.", self._refusals)
         yield _by_kind("procfab_store_transactions", "Transactions of the store.", self._kernel.transactions)
         yield _by_kind("procfab_kubernetes_calls", "Calls to the API server, watches aside.", self._client.calls)
 

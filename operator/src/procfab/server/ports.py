@@ -3,15 +3,21 @@
 import asyncio
 import ssl
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from procfab.throttle import Throttles
+
 QUIET = 1.0  # a caller whose answer began before `turn_away` was not told to go, and may follow it with a call
+_WEED_EVERY = 1.0
 
 
 class Ports:
-    def __init__(self, host: str | None = None) -> None:
+    def __init__(self, throttles: Throttles, host: str | None = None) -> None:
+        self._throttles = throttles
+        self._weeding: asyncio.Task[None] | None = None
         self._host = host
         self._runners: list[web.AppRunner] = []
         self._is_turning_away = False
@@ -28,6 +34,7 @@ class Ports:
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
         await runner.setup()
         self._runners.append(runner)
+        self._weeding = self._weeding or asyncio.create_task(self._weed())
         await web.TCPSite(runner, self._host, port, backlog=1024, ssl_context=tls).start()
 
     def turn_away(self) -> None:
@@ -41,7 +48,23 @@ class Ports:
 
     async def aclose(self) -> None:
         """Cuts off what is left."""
+        if self._weeding:
+            self._weeding.cancel()
         await asyncio.gather(*(runner.cleanup() for runner in self._runners))
+
+    async def _weed(self) -> None:
+        """A connection that makes no call meets no throttle. An address keeps its oldest, up to the limit."""
+        limit = self._throttles.max_connections
+        while True:
+            await asyncio.sleep(_WEED_EVERY)
+            connections = [each for runner in self._runners if runner.server for each in runner.server.connections]
+            counts: Counter[str] = Counter()
+            for connection in connections if len(connections) > limit else ():
+                if connection.transport and (peer := connection.transport.get_extra_info("peername")):
+                    counts[peer[0]] += 1
+                    if counts[peer[0]] > limit:
+                        self._throttles.refusals["connections"] += 1
+                        connection.transport.abort()
 
     @web.middleware
     async def _count(

@@ -1,17 +1,19 @@
 """The worker port: authenticates pods, and carries the worker protocol over HTTP."""
 
 import json
-from collections.abc import Awaitable, Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from procfab.examiner.helper import NoHelper
 from procfab.kernel.callers import Caller, Fenced, NotYet, TurnOver
 from procfab.kernel.desk import Desk
 from procfab.kube.client import ApiError
 from procfab.kube.tokens import Tokens
-from procfab.model.values import BadValue
+from procfab.model.values import BadValue, check_breadth
 from procfab.store.connection import StoreError
+from procfab.throttle import REASON, Throttle, Throttled
 
 MAX_BODY_BYTES = 32 * 2**20  # a commit may hold an answer and a state, each at its limit
 
@@ -30,24 +32,44 @@ _STATUS: dict[type[Exception], int] = {
     ApiError: 503,
     NoHelper: 503,
 }
+_TYPES = {400: "invalid_request_error", 401: "Unauthorized", 409: "TurnOver", 410: "Fenced", 503: "Unavailable"}
+_CALLER = web.RequestKey("caller", Caller)
 
 
-def application(desk: Desk, tokens: Tokens) -> web.Application:
+def application(desk: Desk, tokens: Tokens, throttle: Throttle) -> web.Application:
+    """Its middleware also guards the gateway's routes, which are added to it."""
+
+    @web.middleware
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        caller = request[_CALLER] = await identify(tokens, token, request.remote)
+        with throttle.admit((caller.uid, _purpose(request)), request):
+            if (request.content_length or 0) > MAX_BODY_BYTES:
+                raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
+            if request.body_exists:
+                check_breadth(await request.read())
+            return await handler(request)
+
     async def call(request: web.Request) -> web.Response:
-        caller = await identify(tokens, request.headers.get("Authorization", "").removeprefix("Bearer "))
         try:
-            body = json.loads(await request.read())
+            body = json.loads((await request.read()).decode())
         except (ValueError, RecursionError) as error:
             raise BadValue(f"the body is not JSON: {error}") from None
-        return web.json_response(await desk.call(caller, request.match_info["call"], body))
+        return web.json_response(await desk.call(request[_CALLER], request.match_info["call"], body))
 
-    app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors])
+    app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])
     app.router.add_post("/worker/v1/{call}", call)
     return app
 
 
-async def identify(tokens: Tokens, token: str) -> Caller:
-    user = await tokens.user(token) if token else None
+def _purpose(request: web.Request) -> str:
+    """Each is counted apart, so that a busy worker's heartbeats get through, and its commit while models think."""
+    call = request.match_info.get("call")
+    return "gateway" if call is None else "heartbeat" if call == "heartbeat" else "turn"
+
+
+async def identify(tokens: Tokens, token: str, address: str | None = None) -> Caller:
+    user = await tokens.find(token, address) if token else None
     extra = (user or {}).get("extra", {})
     if user is None or "authentication.kubernetes.io/pod-uid" not in extra:
         raise Unknown("this port takes only the token of a worker pod")
@@ -59,13 +81,21 @@ async def identify(tokens: Tokens, token: str) -> Caller:
 
 
 @web.middleware
-async def _errors(
-    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
-) -> web.StreamResponse:
+async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except Throttled as error:
+        return _refusal(429, REASON, str(error), error.headers)
     except web.HTTPRequestEntityTooLarge:
-        return web.json_response({"message": f"a call to the kernel has at most {MAX_BODY_BYTES:,} bytes"}, status=413)
+        return _refusal(413, "invalid_request_error", f"a call has at most {MAX_BODY_BYTES:,} bytes")
+    except (web.RequestPayloadError, HttpProcessingError) as error:
+        return _refusal(400, "invalid_request_error", f"the body cannot be read: {error}")
     except tuple(_STATUS) as error:
         status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
-        return web.json_response({"message": str(error)}, status=status)
+        return _refusal(status, _TYPES[status], str(error))
+
+
+def _refusal(status: int, type: str, message: str, headers: dict[str, str] | None = None) -> web.Response:
+    """The runtime reads `message`, and the models' SDKs the rest."""
+    body = {"message": message, "type": "error", "error": {"type": type, "code": type, "message": message}}
+    return web.json_response(body, status=status, headers=headers)

@@ -43,6 +43,15 @@ class Response(NamedTuple):
     def text(self) -> str:
         return self.body.decode(errors="replace")
 
+    @property
+    def throttled_for(self) -> float | None:
+        """How long to wait, if the operator did nothing because the call was past a rate limit."""
+        if self.headers.get(b"procfab-reason") != b"RateLimited":
+            return None
+        seconds = self.headers.get(b"retry-after", b"")
+        # Jitter keeps the calls that were refused together from returning together.
+        return (int(seconds) if seconds.isdigit() and len(seconds) < 3 else 1) + os.urandom(1)[0] / 1024
+
 
 class Address(NamedTuple):
     host: str
@@ -94,7 +103,22 @@ class Client:
         timeout: float,
         on_events: Callable[[bytes], None] | None = None,
     ) -> Response:
-        """A body of server-sent events goes to `on_events` as it arrives, and not into the response."""
+        """Waits out the operator's rate limits. Server-sent events go to `on_events`, and not into the response."""
+        while True:
+            response = await self._request(method, target, headers, body, timeout, on_events)
+            if (wait := response.throttled_for) is None:
+                return response
+            await asyncio.sleep(wait)
+
+    async def _request(
+        self,
+        method: str,
+        target: str,
+        headers: dict[str, str],
+        body: bytes,
+        timeout: float,
+        on_events: Callable[[bytes], None] | None,
+    ) -> Response:
         headers = {"Host": self._authority, "Content-Length": str(len(body)), **headers}
         request = h11.Request(method=method, target=self._address.prefix + target, headers=list(headers.items()))
         http = h11.Connection(h11.CLIENT)

@@ -161,7 +161,7 @@ async def _not_served(request: web.Request, _: Caller) -> web.Response:
 
 async def _body(request: web.Request) -> Object:
     try:
-        body = json.loads(await request.read(), parse_constant=_finite, parse_float=_finite)
+        body = json.loads((await request.read()).decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite)
     except web.HTTPRequestEntityTooLarge:
         raise invalid(f"a call to a model has at most {request.client_max_size:,} bytes", 413) from None
     except (ValueError, RecursionError) as error:

@@ -32,6 +32,7 @@ class Event(Record):
     parked: bool = False
     active_at: float | None = None
     finished_effects: int = 0
+    journal_size: int = 0
     emitted: int = 0
 
 
@@ -92,7 +93,7 @@ class Piece(Record):
     position: int
     turn: str | None
     text: str | None  # as JSON, which can hold a NUL
-    void: bool = False
+    void: bool = False  # by an earlier release, which kept what was taken back
 
     @property
     def value(self) -> str | None:

@@ -11,8 +11,8 @@ def in_operator(*command: str, stdin: str = "") -> str:
     return kubectl("-n", NAMESPACE, "exec", *(["-i"] if stdin else []), "deploy/procfab", "--", *command, stdin=stdin)
 
 
-def back_up() -> str:
-    return in_operator("procfab-store", "backup")
+def back_up(*options: str) -> str:
+    return in_operator("procfab-store", "backup", *options)
 
 
 def restore(backup: str, *options: str) -> None:

@@ -272,3 +272,13 @@ def test_one_replica_blocks_no_drain_and_needs_a_lease_only_on_postgresql(defaul
     assert of_kind(default, "Deployment")[0]["spec"]["strategy"] == {"type": "Recreate"}
     added = operator_rights(shared) - operator_rights(default)
     assert added == {("system", "leases", verb) for verb in ("create", "get", "update")}
+
+
+def test_on_postgresql_the_url_comes_from_the_secret_and_there_is_no_claim():
+    objects = render(store={"postgres": {"secret": "db", "key": "uri"}, "maintenance": True})
+
+    volumes = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]["volumes"]
+    assert [each["secret"]["secretName"] for each in volumes if each["name"] == "store"] == ["db"]
+    assert not of_kind(objects, "PersistentVolumeClaim")
+    store = settings(objects).store
+    assert (str(store.postgres_url_file), store.path, store.maintenance) == ("/etc/procfab-postgres/uri", None, True)

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from procfab.model.records import Process
@@ -101,3 +103,14 @@ async def test_a_500_way_fan_out_fits_the_default_limits(world):
     await world.contract("echo", echo)
     await world.contract("spread", spread, delegates=["echo"])
     assert (await world.start("spread", input={"contract": "echo", "n": 500})).result == ["Completed"] * 500
+
+
+async def test_the_longest_key_of_a_step_fits_the_stores_indexes(world):
+    """PostgreSQL indexes at most 2,704 bytes, and these neither compress nor stay short as ASCII."""
+    letters = random.Random(1).choices(range(0x10000, 0x110000), k=400)
+
+    async def keyed(ctx, key):
+        return await ctx.step(key, lambda: "done", idempotent=False)
+
+    await world.contract("keyed", keyed)
+    assert (await world.start("keyed", input="".join(map(chr, letters)))).result == "done"

@@ -93,6 +93,13 @@ async def test_a_backup_is_of_one_moment_and_holds_up_no_writer(database, store)
     assert (b'"late"' in file.getvalue(), await ids(store)) == (False, ["late"])
 
 
+async def test_a_backup_for_a_move_waits_for_the_operator(database, store):
+    await run(store, add("a"))
+    with pytest.raises(StoreBusy):
+        await backup.back_up(database.settings, file := io.BytesIO(), alone=True)
+    assert file.getvalue() == b""
+
+
 async def test_a_store_that_is_not_empty_is_overwritten_only_when_told(database, saved):
     await fill(database, "mine")
     before = database.image()

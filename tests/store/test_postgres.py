@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import os
+import socket
 import tempfile
 import time
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import pytest
+import trustme
 
 from procfab.model.records import Payload
 from procfab.store import bridge, postgres, session
@@ -248,6 +251,28 @@ async def test_a_bad_url_is_explained_without_its_password(database, caplog, old
         await open_store(database.settings)
     assert not isinstance(raised.value, StoreBusy)
     assert PASSWORD not in f"{raised.value} {raised.value.__cause__} {caplog.text}"
+
+
+async def test_tls_is_verified_against_the_ca_that_the_url_names(tmp_path):
+    authority, url_file = trustme.CA(), tmp_path / "url"
+    with closing(Postgres()) as server:
+        schema = server.new_schema()
+        server.crash()
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := server.folder / "tls.pem")
+        pem.chmod(0o600)
+        os.chown(pem, server.folder.stat().st_uid, -1)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            server.port = probe.getsockname()[1]
+        server.start("listen_addresses=127.0.0.1", "ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}")
+        url_file.write_text(
+            f"postgresql://procfab:{PASSWORD}@127.0.0.1:{server.port}/postgres"
+            f"?search_path={schema}&sslmode=verify-full&sslrootcert={tmp_path / 'ca.crt'}\n"
+        )
+        trustme.CA().cert_pem.write_to_path(tmp_path / "ca.crt")
+        with pytest.raises(StoreError, match="certificate verify failed"):
+            await prepare(url_file)
+        authority.cert_pem.write_to_path(tmp_path / "ca.crt")
+        assert await prepare(url_file) == server.sql(f"SELECT id FROM {schema}.store")
 
 
 async def test_a_database_that_is_not_in_utf8_is_refused(database):

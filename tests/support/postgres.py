@@ -42,6 +42,7 @@ class Postgres:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._numbers = itertools.count()
         self._server = None
+        self.port = 5432  # part of the socket's name
         self._as = {"cwd": self.folder}
         self._programs = PROGRAMS
         if os.geteuid() == 0:  # which PostgreSQL refuses to run as
@@ -49,22 +50,24 @@ class Postgres:
             self._as |= {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
             self._programs = _within_reach(self.folder)
         subprocess.run([self._programs / "initdb", *_INITDB, "data"], check=True, stdout=subprocess.DEVNULL, **self._as)
-        (self.folder / "data/pg_hba.conf").write_text("local all postgres trust\nlocal all all password\n")
+        (self.folder / "data/pg_hba.conf").write_text(
+            "local all postgres trust\nlocal all all password\nhostssl all all 127.0.0.1/32 scram-sha-256\n"
+        )
         self.start()
         self.sql(f"SET scram_iterations = 1; CREATE USER procfab PASSWORD '{PASSWORD}'")
 
     @property
     def socket(self):
-        return self.folder / ".s.PGSQL.5432"
+        return self.folder / f".s.PGSQL.{self.port}"
 
-    def start(self):
-        options = [word for setting in _SETTINGS for word in ("-c", setting)]
+    def start(self, *settings):
+        options = [word for setting in (*_SETTINGS, f"port={self.port}", *settings) for word in ("-c", setting)]
         command = ["sh", "-c", _GUARD, "sh", self._programs / "postgres", "-D", "data", "-k", self.folder, *options]
         with (self.folder / "log").open("a") as log:
             self._server = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True, **self._as
             )
-        while subprocess.run([PROGRAMS / "pg_isready", "-q", "-h", self.folder, "-p", "5432"]).returncode:
+        while subprocess.run([PROGRAMS / "pg_isready", "-q", "-h", self.folder, "-p", str(self.port)]).returncode:
             assert self._server.poll() is None, (self.folder / "log").read_text()
             time.sleep(0.05)
 
@@ -81,7 +84,18 @@ class Postgres:
 
     def sql(self, statements):
         """Runs them as the superuser, and returns what they print."""
-        command = [PROGRAMS / "psql", "-XAtq", "-h", self.folder, "-p", "5432", "-U", "postgres", "-c", statements]
+        command = [
+            PROGRAMS / "psql",
+            "-XAtq",
+            "-h",
+            self.folder,
+            "-p",
+            str(self.port),
+            "-U",
+            "postgres",
+            "-c",
+            statements,
+        ]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
     def new_schema(self):

@@ -3,9 +3,10 @@
 import asyncio
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,6 +17,9 @@ from procfab.store.connection import StoreBusy, StoreError
 _config = click.option(
     "--config", type=click.Path(path_type=Path), default=configuration.PATH, show_default=True, help="The settings."
 )
+_wait = click.option(
+    "--wait", type=click.IntRange(0), default=150, show_default=True, help="Seconds for operators to stop."
+)
 
 
 @click.group()
@@ -25,32 +29,28 @@ def main() -> None:
 
 @main.command("backup")
 @_config
-def back_up(config: Path) -> None:
+@click.option("--stopped", is_flag=True, help="Wait until no operator has the store open, as a move needs.")
+@_wait
+def back_up(config: Path, stopped: bool, wait: int) -> None:
     """Write a consistent backup to standard output. The operator may be running."""
     if sys.stdout.isatty():
         raise click.ClickException("a terminal would garble the backup; redirect it to a file, and leave out -t")
+    settings = configuration.read(config).store
     with _reported():
-        summary = asyncio.run(backup.back_up(configuration.read(config).store, sys.stdout.buffer))
+        summary = _when_free(lambda: backup.back_up(settings, sys.stdout.buffer, alone=stopped), wait if stopped else 0)
     click.echo(f"backed up {summary}", err=True)
 
 
 @main.command()
 @_config
 @click.option("--replace", is_flag=True, help="Overwrite a store that is not empty.")
-@click.option("--wait", type=click.IntRange(0), default=60, show_default=True, help="Seconds for operators to stop.")
+@_wait
 def restore(config: Path, replace: bool, wait: int) -> None:
     """Make the backup on standard input the store. If it fails, the store stays as it was."""
-    settings, give_up = configuration.read(config).store, time.monotonic() + wait
+    settings = configuration.read(config).store
     with _reported():
         reader = _reader()
-        while True:
-            try:
-                summary = asyncio.run(backup.restore(settings, reader, replace=replace))
-                break
-            except StoreBusy:
-                if time.monotonic() >= give_up:
-                    raise
-                time.sleep(0.25)
+        summary = _when_free(lambda: backup.restore(settings, reader, replace=replace), wait)
     click.echo(f"restored {summary}", err=True)
 
 
@@ -59,6 +59,20 @@ def verify() -> None:
     """Check that the backup on standard input is whole, and that this release can restore it."""
     with _reported():
         click.echo(f"a whole backup of {backup.verify(_reader())}", err=True)
+
+
+def _when_free(copy: Callable[[], Coroutine[Any, Any, archive.Summary]], patience: float) -> archive.Summary:
+    give_up, has_said = time.monotonic() + patience, False
+    while True:
+        try:
+            return asyncio.run(copy())
+        except StoreBusy as error:
+            if time.monotonic() >= give_up:
+                raise
+            if not has_said:
+                click.echo(f"waiting: {error}; the chart's store.maintenance stops the operator", err=True)
+        has_said = True
+        time.sleep(0.25)
 
 
 def _reader() -> archive.Reader:

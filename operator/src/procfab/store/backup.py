@@ -15,11 +15,11 @@ from procfab.store.whole import Whole
 _TYPES = {"TEXT": str, "BIGINT": int, "DOUBLE PRECISION": float, "BOOLEAN": bool}
 
 
-async def back_up(settings: StoreSettings, file: BinaryIO) -> Summary:
-    """Writes the store as it was at one moment. Operators go on meanwhile."""
+async def back_up(settings: StoreSettings, file: BinaryIO, *, alone: bool = False) -> Summary:
+    """Writes the store as it was at one moment. With `alone`, raises `StoreBusy` while an operator has it open."""
 
     def copy() -> Summary:
-        with whole.snapshot(settings) as store:
+        with whole.snapshot(settings, alone=alone) as store:
             if (found := _standing(store)) is None:
                 raise StoreError("there is no store to back up: no operator has run on this database")
             writer = archive.Writer(file, *found)

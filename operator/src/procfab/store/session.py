@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import ssl
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -93,6 +94,8 @@ async def connect(url_file: Path) -> "asyncpg.Connection[Any]":
         )
     except asyncpg.ClientConfigurationError as error:
         raise StoreError(f"{url_file} holds a URL that cannot be used: {error}") from None
+    except ssl.SSLCertVerificationError as error:  # which is a ValueError too
+        raise StoreError(f"cannot trust PostgreSQL: {error}; name its CA in the URL's sslrootcert") from None
     except ValueError:
         raise StoreError(f"{url_file} does not hold a PostgreSQL URL; {_URL_FORM}") from None
     except FileNotFoundError:

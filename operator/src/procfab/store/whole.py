@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -33,11 +33,11 @@ class Whole(Connection, Protocol):
 Vet = Callable[[Whole], list[str]]  # raises if the store must not be overwritten, and else names its tables
 
 
-def snapshot(settings: StoreSettings) -> AbstractContextManager[Whole]:
+def snapshot(settings: StoreSettings, *, alone: bool) -> AbstractContextManager[Whole]:
     if settings.postgres_url_file:
-        return _postgres_snapshot(settings.postgres_url_file)
+        return _postgres_snapshot(settings.postgres_url_file, alone)
     assert settings.path
-    return _sqlite_snapshot(settings.path)
+    return _sqlite_snapshot(settings.path, alone)
 
 
 def blank(settings: StoreSettings, vet: Vet, *, replace: bool) -> AbstractContextManager[Whole]:
@@ -69,9 +69,9 @@ class _Sqlite:
 
 
 @contextmanager
-def _sqlite_snapshot(path: Path) -> Iterator[Whole]:
+def _sqlite_snapshot(path: Path, alone: bool) -> Iterator[Whole]:
     try:
-        with closing(sqlite.read_only(path)) as db:
+        with sqlite.lock(path) if alone else nullcontext(), closing(sqlite.read_only(path)) as db:
             db.execute("BEGIN")
             yield _Sqlite(db)
     except sqlite3.Error as error:
@@ -161,8 +161,10 @@ def _connected(url_file: Path) -> Iterator[Session]:
 
 
 @contextmanager
-def _postgres_snapshot(url_file: Path) -> Iterator[Whole]:
+def _postgres_snapshot(url_file: Path, alone: bool) -> Iterator[Whole]:
     with _connected(url_file) as session:
+        if alone:
+            session.exclude_operators()
         session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         yield _Postgres(session)
 

@@ -104,6 +104,20 @@ async def test_a_lease_passes_at_once_if_it_is_released_or_its_pod_restarts(leas
     assert await takes(second) and await takes(lease_of("second"))
 
 
+async def test_a_lease_is_released_though_a_renewal_that_was_abandoned_lands_meanwhile(leases, lease_of, monkeypatch):
+    async def overtaken(*call):
+        monkeypatch.undo()
+        await leases.call("PUT", "", leases.stored)
+        await leases.call(*call)
+
+    first = lease_of("first")
+    await takes(first)
+    monkeypatch.setattr(leases, "call", overtaken)
+
+    await first.release()
+    assert await takes(lease_of("second"))
+
+
 async def test_a_guarded_client_sends_no_write_without_the_lease(lease_of):
     class Api:
         configuration = type("Configuration", (), {"host": ""})

@@ -61,8 +61,10 @@ class Lease:
 
     async def release(self) -> None:
         self._held_until = -math.inf
-        if await self.is_available() and _spec(self._seen).get("holderIdentity") == self._pod:
-            await self._write(_spec(self._seen) | {"holderIdentity": ""})
+        # A renewal that was abandoned on its way may land between the read and the write.
+        while await self.is_available() and _spec(self._seen).get("holderIdentity") == self._pod:
+            if await self._write(_spec(self._seen) | {"holderIdentity": ""}):
+                return
 
     async def _write(self, spec: Object) -> bool:
         try:

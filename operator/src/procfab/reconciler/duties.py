@@ -75,7 +75,8 @@ class Duties:
         while True:
             await asyncio.sleep(_BETWEEN_RELISTS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(had_gap.wait(), _RELIST_EVERY)
+                async with asyncio.timeout(_RELIST_EVERY):
+                    await had_gap.wait()
             had_gap.clear()
             await _until_done(lambda: self._relist(fill=False))
 

@@ -14,6 +14,7 @@ from procfab.model.reasons import Cause
 from procfab.model.records import Contract
 from procfab.reconciler import election
 from procfab.reconciler.election import Election
+from procfab.store.connection import StoreError
 from tests.tools.rig import until
 
 
@@ -203,18 +204,35 @@ async def test_a_leader_stops_while_the_api_server_is_away_and_leads_again_when_
     await until(lambda: stand.leading == {"first": 2})
 
 
-async def test_a_leader_that_cannot_reach_the_store_makes_way_for_one_that_can(replicas, world, other, clock, stand):
+async def test_a_slow_store_does_not_keep_the_leader_from_renewing_its_lease(world, leases, stand):
+    stand(world.kernel, "first")
+    await until(lambda: stand.leading)
+
+    world.kernel.run = lambda *_: asyncio.Future()
+    version = leases.stored["metadata"]["resourceVersion"]
+
+    await until(lambda: leases.stored["metadata"]["resourceVersion"] > version + 5)
+    assert stand.leading == {"first": 1}
+
+
+async def test_a_leader_that_cannot_reach_the_store_makes_way_for_one_that_can(world, other, stand, monkeypatch):
+    async def refuse(*_):
+        raise StoreError("cut off")
+
+    monkeypatch.setattr(election, "WITHOUT_STORE", 0.2)
     stand(other, "first")
     await until(lambda: stand.leading)
     stand(world.kernel, "second")
 
-    async def refuse(*_):
-        raise terms.StoreError("cut off")
-
     other.run = refuse
-    async with asyncio.timeout(60):
-        while "second" not in stand.leading:
-            clock.now += 1
-            await asyncio.sleep(0.02)
 
     await until(lambda: list(stand.leading) == ["second"])
+
+
+async def test_a_leader_stops_when_another_term_begins_though_it_still_has_the_lease(world, other, stand):
+    stand(world.kernel, "first")
+    await until(lambda: stand.leading)
+
+    await other.run(terms.begin, 1)
+
+    await until(lambda: stand.leading == {"first": 3})

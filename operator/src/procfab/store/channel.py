@@ -46,7 +46,8 @@ class Channel:
             connected()
             while True:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(closed.wait(), _PING_EVERY)
+                    async with asyncio.timeout(_PING_EVERY):
+                        await closed.wait()
                 await driver.execute("SELECT 1", timeout=CONNECT_TIMEOUT)
         finally:
             driver.terminate()

@@ -48,7 +48,6 @@ spec:
             - {name: programs, mountPath: "PREFIX", readOnly: true} # where they were installed, which is built into them
             - {name: data, mountPath: /data}
           resources: {requests: {cpu: 200m}} # with none, workers that start would starve it
-          resources: {requests: {cpu: 250m}} # with none, any busy pod would starve it
           readinessProbe: {exec: {command: [pg_isready]}, periodSeconds: 2, timeoutSeconds: 10}
 ---
 apiVersion: v1

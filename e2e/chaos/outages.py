@@ -19,7 +19,7 @@ from e2e.harness.serving import RESTRICTED
 
 PROBE = "probe"  # a resident that is sent nothing
 
-_BETWEEN_PROBES = 0.1
+_BETWEEN_PROBES = 0.2
 _CANARY = {  # it never runs
     "metadata": {"generateName": "canary-"},
     "spec": {

@@ -31,13 +31,13 @@ BLOWS += [Fault.CHILD_DELETED, Fault.CHILD_TERMINATED]
 
 @dataclass(frozen=True)
 class Plan:
-    """Outages come one after another. Blows to workers, and requests, go on beside them until all three are done."""
+    """Outages come one after another. Blows and requests go on beside them, and after them until there are enough."""
 
     arrangement: str
     outages: dict[Fault, int]
     blows: int
     requests: int
-    limit: float  # seconds, after which no further fault begins
+    limit: float  # seconds, after which no further fault or request begins
     rest: float = 5  # seconds between outages, on average
     full_for: float = 18  # seconds; longer than the development chart's heartbeat timeout
 
@@ -71,7 +71,7 @@ _ON_POSTGRESQL = {
 }
 
 SIZES = {
-    "full": [Plan("sqlite", _ON_SQLITE, 90, 1100, 300), Plan("postgresql", _ON_POSTGRESQL, 90, 1100, 300)],
+    "full": [Plan("sqlite", _ON_SQLITE, 90, 1300, 340), Plan("postgresql", _ON_POSTGRESQL, 90, 700, 360)],
     "once": [
         Plan("sqlite", dict.fromkeys(_ON_SQLITE, 1), 20, 200, 200, rest=3),
         Plan("postgresql", dict.fromkeys(_ON_POSTGRESQL, 1), 20, 200, 200, rest=3),

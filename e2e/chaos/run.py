@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -72,6 +72,7 @@ class _Storm:
                 tasks.create_task(self._blows.rain(calm))
                 await self._rage()
                 calm.set()
+                await self._go_on_until(lambda: len(self._ledger.record.accepted) >= self._plan.requests)
             await self._workload.finish(PATIENCE)
             api.hang_up()
             async with asyncio.timeout(2 * PATIENCE):
@@ -95,9 +96,10 @@ class _Storm:
             except TimeoutError:
                 ledger.note("evidence", unrecovered=fault)
                 return
-        while ledger.now < plan.limit and (
-            self._blows.landed < plan.blows or len(ledger.record.accepted) < plan.requests
-        ):
+        await self._go_on_until(lambda: self._blows.landed >= plan.blows)
+
+    async def _go_on_until(self, is_enough: Callable[[], bool]) -> None:
+        while self._ledger.now < self._plan.limit and not is_enough():
             await asyncio.sleep(0.5)
 
 

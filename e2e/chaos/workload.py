@@ -43,11 +43,11 @@ def install(ns: Namespace) -> Provider:
         ns.contract(name, None, worker=worker, constraints=constraints, failure=failure, capabilities=capabilities)
 
     branch, spender, model = [{"contract": "branch"}], [{"contract": "spender"}], provider.endpoint().name
-    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"}, delegates=branch, kubernetes=RULES[:1])
+    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"}, delegates=branch, kubernetes=RULES)
     contract("spender", "branch", {}, {"budget": {"tokens": BUDGET}}, delegates=spender, models=[model])
-    contract("archive", "scribe", {})
+    contract("archive", "scribe", {}, kubernetes=RULES)
     ns.process(SPECIALIST, "archive", type="Specialist")
-    contract("scribe", "scribe", {"warm": 1}, delegates=branch, specialists=[SPECIALIST], kubernetes=RULES)
+    contract("scribe", "scribe", {"warm": 1}, delegates=branch, specialists=[SPECIALIST], kubernetes=RULES[:1])
     for name in SCRIBES:
         ns.process(name, "scribe", type="Scoped", resident=True)
     return provider

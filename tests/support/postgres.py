@@ -17,7 +17,14 @@ PASSWORD = "s3cret-of-the-tests"
 _PREFIX = "procfab-postgres-"
 _NOBODY = 65534
 # Shared memory in files goes with the folder. The locale is one that does not sort by bytes, as most servers have.
-_SETTINGS = ["listen_addresses=", "fsync=off", "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"]
+_SETTINGS = [
+    "listen_addresses=",
+    "fsync=off",
+    "full_page_writes=off",
+    "autovacuum=off",
+    "shared_buffers=32MB",
+    "dynamic_shared_memory_type=mmap",
+]
 _INITDB = [
     "--no-sync",
     "--auth=reject",

@@ -7,7 +7,7 @@ IN_CLUSTER := . .dev/env &&
 E2E_WORKERS ?= 6
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e e2e-replicas generate dist fanout bench chaos
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e e2e-replicas generate dist fanout bench chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -69,6 +69,10 @@ generate: tools ## Write the CRDs and the generated docs from the models
 
 dist: tools ## Build the wheels and the packaged chart in dist/
 	packaging/build dist $(REGISTRY)
+
+fuzz: test-tools ## Fuzz the parsers, the worker protocol and the HTTP API at length. SEED repeats a run
+	@seed=$${SEED:-$$(date +%s)}; echo "SEED=$$seed"; SEED=$$seed EFFORT=$${EFFORT:-20} \
+	  pytest tests/fuzz tests/api/test_schemathesis.py -n auto --maxprocesses 4 --dist worksteal --timeout 0 $(ARGS)
 
 fanout: up ## Run a 500-way fan-out, and check that the parent holds no pod while it waits
 	$(IN_CLUSTER) python -m e2e.measure.fanout $(ARGS)

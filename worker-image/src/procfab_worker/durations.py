@@ -1,6 +1,5 @@
 """Durations and times, as handlers write them."""
 
-import math
 import re
 from datetime import datetime, timedelta
 
@@ -20,7 +19,7 @@ def seconds(duration: object, name: str) -> float:
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
         amount = duration
     elif isinstance(duration, str) and re.fullmatch(f"(?:{_PART})+", duration):
-        amount = math.fsum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
+        amount = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
     else:
         raise Invalid(f'{name} is {duration!r}; use seconds, a timedelta, or a string like "90s", "1h30m" or "7d"')
     if not 0 <= amount <= MAX_SECONDS:

@@ -18,7 +18,7 @@ def _parse(value: object) -> Decimal:
         raise ValueError(
             f"{str(value)[:40]!r} is not an amount of dollars; write a number from 0 to {MAX_USD}, as 0.50"
         )
-    return amount
+    return abs(amount)  # of -0
 
 
 def plain(amount: Decimal) -> str:

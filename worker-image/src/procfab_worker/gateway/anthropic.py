@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from procfab_worker.gateway.draft import Draft, DraftCall
+from procfab_worker.gateway.draft import Draft, DraftCall, count_of
 from procfab_worker.protocol import Message
 
 PATH = "/anthropic/v1/messages"
@@ -157,5 +157,5 @@ def _read_ending(draft: Draft, ending: Message, usage: Message | None) -> None:
     if reason := ending.get("stop_reason"):
         draft.finish_reason = _REASONS.get(reason, reason)
     if usage:  # counts are cumulative, and a later event may leave some out
-        input = sum(usage.get(name) or 0 for name in _INPUT_COUNTS)
-        draft.usage = {"input": max(input, draft.usage.get("input", 0)), "output": usage.get("output_tokens") or 0}
+        input = sum(count_of(usage, name) for name in _INPUT_COUNTS)
+        draft.usage = {"input": max(input, draft.usage.get("input", 0)), "output": count_of(usage, "output_tokens")}

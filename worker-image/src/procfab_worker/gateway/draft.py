@@ -34,6 +34,8 @@ class Draft:
 
     def say(self, text: str | None) -> None:
         if text:
+            if not isinstance(text, str):
+                raise TypeError(f"its text is of type {type(text).__name__}")
             self._text.append(text)
             if self._listener:
                 self._listener(text)
@@ -44,10 +46,11 @@ class Draft:
             raise BrokenReply("the reply ended before it was complete")
         seen = {""}
         for call in self.calls:
+            call.id, call.name = str(call.id or ""), str(call.name or "")
             if call.id in seen:
                 call.id = os.urandom(5).hex()[:9]  # nine letters or digits is the one form that all providers take
             seen.add(call.id)
-        reason = self.finish_reason or "stop"
+        reason = str(self.finish_reason or "stop")
         reply = {
             "text": "".join(self._text),
             "toolCalls": [vars(call) for call in self.calls],
@@ -56,8 +59,14 @@ class Draft:
             "usage": self.usage,
         }
         # A stream may split a surrogate pair, and a model may produce half of one.
-        text = json.dumps(reply, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return dict(json.loads(text))
+        text = json.dumps(reply, ensure_ascii=False, allow_nan=False)
+        return dict(json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))
+
+
+def count_of(usage: Message, name: str) -> int:
+    """A figure that makes no sense counts as none, as in the gateway."""
+    count = usage.get(name)
+    return int(count) if isinstance(count, int | float) and 0 <= count <= 10**9 else 0
 
 
 def words_of(body: object) -> str | None:

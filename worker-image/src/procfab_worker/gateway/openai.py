@@ -2,7 +2,7 @@
 
 import json
 
-from procfab_worker.gateway.draft import Draft, DraftCall
+from procfab_worker.gateway.draft import Draft, DraftCall, count_of
 from procfab_worker.protocol import Message
 
 PATH = "/openai/v1/chat/completions"
@@ -73,4 +73,4 @@ def _extend(call: DraftCall, piece: Message) -> None:
 
 def _read_usage(draft: Draft, body: Message) -> None:
     if usage := body.get("usage"):
-        draft.usage = {"input": usage.get("prompt_tokens") or 0, "output": usage.get("completion_tokens") or 0}
+        draft.usage = {"input": count_of(usage, "prompt_tokens"), "output": count_of(usage, "completion_tokens")}

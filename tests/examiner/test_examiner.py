@@ -127,6 +127,16 @@ async def test_a_caller_that_all_tenants_share_is_not_held_and_finds_the_verdict
         assert "0.3s of CPU time" in (await examiner.findings(endless(1)))["spec.place"]
 
 
+async def test_a_mended_contract_passes_its_own_backlog_which_is_dropped_once_nobody_asks(make_examiner, monkeypatch):
+    examiner = make_examiner(0.1)
+    with impatiently(), pytest.raises(StillExamining):
+        await examiner.examine([endless(n) for n in range(200)])
+    assert await examiner.findings(paper("schema", {"type": "integer"})) == {}
+    monkeypatch.setattr(lanes, "_ABANDONED_AFTER", 0)
+    assert await examiner.findings(paper("result", {"type": "integer"}, 1)) == {}
+    assert examiner.overruns < 100
+
+
 async def test_more_than_may_wait_at_once_is_all_examined(make_examiner, monkeypatch):
     monkeypatch.setattr(lanes, "_WAITING_CHARS", 100)
     papers = [paper("check", "result % 2 == 0", n) for n in range(50)]

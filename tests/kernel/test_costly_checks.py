@@ -53,6 +53,6 @@ async def test_a_mailbox_full_of_bad_inputs_is_judged_in_a_few_tries(world):
 
     await world.kernel.run(withdraw)
     await world.settle()
-    assert len(tries) <= 6  # three, each of which PostgreSQL may start twice
+    assert len(tries) <= 8  # four, each of which PostgreSQL may start twice
     assert {(await world.message(id)).reason for id in bad} == {"InvalidInput"}
     assert (await world.message(last)).phase == "Running"

@@ -8,7 +8,7 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from procfab.examiner.helper import Allowance, Helper, NoHelper, Overrun
@@ -22,6 +22,7 @@ _SLOW_CONTRACTS = 3  # with so many, the whole namespace goes to the slow lane: 
 _WAITING_CHARS = 32 * 2**20  # for one namespace
 _REMEMBERED_CHARS = 8 * 2**20
 _PATIENCE = 0.25
+_ABANDONED_AFTER = 30.0  # twice the reconciler's longest pause between tries
 
 _is_impatient = ContextVar("is_impatient", default=False)
 
@@ -58,6 +59,11 @@ class Paper:
         return digest.digest()
 
     @property
+    def line(self) -> str:
+        """A contract's own exam has a line to itself, so that a mended one need not wait behind what it will mend."""
+        return f"{self.contract}/spec" if self.exam.items[0].only_compiles else self.contract
+
+    @property
     def size(self) -> int:
         return len(self.exam.input) + len(self.exam.result) + sum(len(item.source) for item in self.exam.items)
 
@@ -71,7 +77,7 @@ class _Lane:
         self._serving: asyncio.Task[None] | None = None
 
     def add(self, paper: Paper) -> None:
-        self._waiting.setdefault(paper.namespace, OrderedDict()).setdefault(paper.contract, deque()).append(paper)
+        self._waiting.setdefault(paper.namespace, OrderedDict()).setdefault(paper.line, deque()).append(paper)
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve(), context=Context())
 
@@ -93,10 +99,18 @@ class _Lane:
 
 
 @dataclass
+class _Pending:
+    since: float
+    done: asyncio.Future[NoHelper | None]
+    asked_at: float = 0.0
+    waiters: int = 0
+
+
+@dataclass
 class _Open:
     """One namespace's papers that have no findings yet, oldest first."""
 
-    papers: dict[bytes, tuple[float, asyncio.Future[NoHelper | None]]]
+    papers: dict[bytes, _Pending] = field(default_factory=dict)
     size: int = 0
 
 
@@ -118,18 +132,23 @@ class Examiner:
         while (found := self.known(paper)) is None:
             self._hand_in(paper)
             waiting = self._open[paper.namespace].papers
-            since, oldest = next(iter(waiting.values()))
-            _, done = waiting.get(paper.key, (since, oldest))  # without room, it waits for some
+            oldest = next(iter(waiting.values()))
+            pending = waiting.get(paper.key, oldest)  # without room, it waits for some
             # Counted from the oldest, so that a namespace with a backlog keeps nobody waiting again and again.
-            await asyncio.wait([done], timeout=since + _PATIENCE - time.monotonic() if _is_impatient.get() else None)
-            if not done.done():
+            patience = oldest.since + _PATIENCE - time.monotonic() if _is_impatient.get() else None
+            pending.waiters += 1
+            try:
+                await asyncio.wait([pending.done], timeout=patience)
+            finally:
+                pending.waiters, pending.asked_at = pending.waiters - 1, time.monotonic()
+            if not pending.done.done():
                 raise StillExamining(f'the schemas and rules of contract "{paper.contract}" are still being checked')
-            if failure := done.result():
+            if failure := pending.done.result():
                 raise NoHelper(*failure.args)
         return found
 
     async def examine(self, papers: Collection[Paper]) -> dict[bytes, Findings]:
-        """By each paper's key. A caller that gives up stops nothing that has been handed in."""
+        """By each paper's key. What a caller gives up on is still examined, if somebody asks for it again in time."""
         for paper in papers:
             self._hand_in(paper)
         return {paper.key: await self.findings(paper) for paper in papers}
@@ -142,22 +161,28 @@ class Examiner:
     def _hand_in(self, paper: Paper) -> None:
         if paper.key in self._known:
             return
-        waiting = self._open.setdefault(paper.namespace, _Open({}))
+        waiting = self._open.setdefault(paper.namespace, _Open())
         if paper.key not in waiting.papers and waiting.size < _WAITING_CHARS:
-            waiting.papers[paper.key] = time.monotonic(), asyncio.get_running_loop().create_future()
+            waiting.papers[paper.key] = _Pending(time.monotonic(), asyncio.get_running_loop().create_future())
             waiting.size += paper.size
             self._quick.add(paper)
+        if pending := waiting.papers.get(paper.key):
+            pending.asked_at = time.monotonic()
 
     async def _examine_quickly(self, paper: Paper) -> None:
         if paper.size > _QUICK_CHARS or self._is_known_to_be_slow(paper):
             self._slow.add(paper)
         elif isinstance(outcome := await _attempt(self._quick_helper, paper), Overrun):
-            self._slow_until.setdefault(paper.namespace, {})[paper.contract] = time.monotonic() + _SLOW_FOR
+            self._slow_until.setdefault(paper.namespace, {})[paper.line] = time.monotonic() + _SLOW_FOR
             self._slow.add(paper)
         else:
             self._finish(paper, outcome)
 
     async def _examine_slowly(self, paper: Paper) -> None:
+        pending = self._open[paper.namespace].papers[paper.key]
+        if not pending.waiters and time.monotonic() - pending.asked_at > _ABANDONED_AFTER:
+            self._finish(paper, None)  # its process was deleted, or its contract mended
+            return
         outcome = await _attempt(self._slow_helper, paper)
         self._slow_helper.stop()  # what one paper leaves in memory must not count against the next
         if isinstance(outcome, Overrun):
@@ -170,15 +195,15 @@ class Examiner:
         slow = {name: until for name, until in self._slow_until.pop(paper.namespace, {}).items() if until > now}
         if slow:
             self._slow_until[paper.namespace] = slow
-        return paper.contract in slow or len(slow) >= _SLOW_CONTRACTS
+        return paper.line in slow or len(slow) >= _SLOW_CONTRACTS
 
-    def _finish(self, paper: Paper, outcome: Findings | NoHelper) -> None:
+    def _finish(self, paper: Paper, outcome: Findings | NoHelper | None) -> None:
         waiting = self._open[paper.namespace]
-        waiting.papers.pop(paper.key)[1].set_result(outcome if isinstance(outcome, NoHelper) else None)
+        waiting.papers.pop(paper.key).done.set_result(outcome if isinstance(outcome, NoHelper) else None)
         waiting.size -= paper.size
         if not waiting.papers:
             del self._open[paper.namespace]
-        if not isinstance(outcome, NoHelper):
+        if isinstance(outcome, dict):
             self._known[paper.key] = outcome
             self._known_size += _weight(outcome)
             while self._known_size > _REMEMBERED_CHARS:
@@ -200,7 +225,7 @@ def _too_costly(paper: Paper, overrun: Overrun, allowance: Allowance) -> str:
     cost = f"{allowance.memory // 2**20} MiB of memory, or too deep a stack"
     if overrun.is_of_time:
         cost = f"{allowance.seconds:g}s of CPU time (the chart's limits.checkTime)"
-    if overrun.item.kind in ("schema", "rule", "script"):
+    if overrun.item.only_compiles:
         return f"compiling it takes more than {cost}; simplify it"
     value = "input" if overrun.item.kind == "input" else "answer"
     what = f'{overrun.item.place} of contract "{paper.contract}"'

@@ -1,7 +1,7 @@
 """Schemas and checks within a transaction, which must never wait for one to run.
 
-A transaction that needs findings which are not there yet goes on with a guess, to learn what else it will need, and is
-then rolled back. It is run again when the papers have been examined.
+A transaction that needs findings which are not there yet is rolled back, and run again when they are. One that turns
+out to need many first goes on with a guess, to learn of them all.
 """
 
 from collections.abc import Awaitable, Callable, Iterator
@@ -13,9 +13,11 @@ from procfab.rules.exams import Findings
 
 T = TypeVar("T")
 
+_USUAL = 2  # papers: an answer, and the next input
+
 
 class _Unexamined(Exception):
-    """The transaction rests on a guess."""
+    """The transaction lacks findings."""
 
 
 class Exams:
@@ -31,8 +33,10 @@ class Exams:
         found = self._found.get(paper.key, self._examiner.known(paper))
         if found is None:
             self._wanted.append(paper)
+            if len(self._found) < _USUAL:
+                raise _Unexamined
             return self._guess
-        if found:  # so may the next be: a mailbox full of bad inputs then takes three tries, not one for each
+        if found:  # so may the next be: a mailbox full of bad inputs then takes a few tries, not one for each
             self._guess = found
         return found
 

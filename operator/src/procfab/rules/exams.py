@@ -14,6 +14,10 @@ class Item(NamedTuple):
     source: str
     complaint: str = ""  # what its fault starts with
 
+    @property
+    def only_compiles(self) -> bool:
+        return self.kind in ("schema", "rule", "script")
+
 
 class Exam(NamedTuple):
     items: tuple[Item, ...]

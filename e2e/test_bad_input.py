@@ -77,7 +77,10 @@ def test_only_the_operator_makes_children(ns):
 
 def test_a_contract_that_cannot_run_says_why_and_disturbs_no_other(ns):
     document = {"name": "d", "configMapKeyRef": {"name": "no-such-map", "key": "k"}}
+    ns.create("ConfigMap", "large", data={"k": "x" * 1_000_000})
+    large = [{"name": f"d{n}", "configMapKeyRef": {"name": "large", "key": "k"}} for n in range(9)]
     faults = [
+        ({"context": {"documents": large}}, "InvalidContract", "more than 8,388,608 bytes"),
         ({"script": "async def on_input(ctx, input) oops"}, "InvalidContract", "script"),
         ({"output": {"schema": {"type": "thing"}}}, "InvalidContract", "output.schema"),
         ({"success": {"checks": [{"rule": "reslt > 0"}]}}, "InvalidContract", "reslt"),

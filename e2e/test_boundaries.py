@@ -48,8 +48,10 @@ CALLS = """
 def test_a_worker_cannot_act_for_another_process(ns):
     victim_script = """
     async def on_input(ctx, input):
-        print("turn", own_turn(), flush=True)
         await hold(ctx)
+        ctx.progress(f"turn {own_turn()}")
+        while not Path("/tmp/released").exists():
+            await asyncio.sleep(0.1)
         return "its own answer"
     """
     script = """
@@ -74,12 +76,13 @@ def test_a_worker_cannot_act_for_another_process(ns):
     """
     victim = ns.contract("victim", CALLS + victim_script).run(name="victim")
     pod = victim.held()
-    (turn,) = eventually(lambda: re.findall(r"turn (\w+)", ns.kubectl("logs", pod.name)), "the victim's turn")
+    pod.release()
+    (turn,) = eventually(lambda: re.findall(r"^turn (\w+)", victim.status["progress"]), "the victim's turn")
 
     found = ns.contract("intruder", CALLS + script).run(turn).result()
 
     assert found == {"its turn": [409] * 5, "as a child": ["Invalid"] * 2, "the API": [401] * 2, "its object": 403}
-    assert victim.status["progress"] != "forged"
+    assert victim.status["progress"] == f"turn {turn}"
     pod.release()
     assert victim.result() == "its own answer"
 

@@ -205,3 +205,16 @@ async def test_a_workers_credential_decides_nothing_even_after_its_pod_is_gone(
 
     assert found == status
     assert len((await call("GET", "decisions"))[1]["items"]) == (status != 200)
+
+
+async def test_a_tree_past_the_limit_says_that_it_is_cut(world, resident, call, monkeypatch):
+    async def parent(ctx, input):
+        for _ in range(input or 0):
+            await ctx.spawn("chat")
+
+    monkeypatch.setattr("procfab.api.processes.MAX_TREE", 3)
+    await resident(parent, delegates=["chat"])
+    await call("POST", "processes/chat/messages", json=3)
+    await world.settle()
+    _, tree = await call("GET", "processes/chat/tree")
+    assert (len(tree["items"]), tree["truncated"]) == (3, True)

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from procfab.kernel import decisions, tool_calls
@@ -210,3 +212,11 @@ async def test_a_question_that_never_expires_can_be_listed(world):
     await world.contract("ask", ask, failure={"decisionTimeout": "999999d" * 4})
     await world.start("ask")
     assert (await pending(world))[0]["expiresAt"] == "9999-12-31T23:59:59Z"
+
+
+async def test_a_process_can_have_only_so_many_questions_open(world):
+    async def nag(ctx, input):
+        await asyncio.gather(*(ctx.escalate(f"May I {n}?") for n in range(101)))
+
+    await world.contract("nag", nag)
+    assert "100 decisions are waiting" in (await world.start("nag")).message

@@ -58,3 +58,11 @@ def test_every_value_of_the_chart_is_named():
     values = yaml.safe_load((ROOT / "charts/procfab/values.yaml").read_text())
     names = {*values, *(name for value in values.values() if isinstance(value, dict) for name in value)}
     assert {name for name in names if not re.search(rf"[`.]{name}[`.]|\b{name}:", text)} == set()
+
+
+def test_every_claim_of_the_trust_model_names_tests_that_exist():
+    claims = (ROOT / "docs/security.md").read_text().partition("## What is claimed")[2].partition("\n## ")[0]
+    sources = "".join(file.read_text() for folder in ("tests", "e2e") for file in (ROOT / folder).rglob("test_*.py"))
+    named = [re.findall(r"`(test_\w+)`", row) for row in claims.splitlines() if row.startswith("| ")][1:]
+    assert named and all(named)
+    assert [test for tests in named for test in tests if f"def {test}(" not in sources] == []

@@ -69,3 +69,8 @@ def test_media_are_not_counted_as_their_base64(part, most):
 
 def test_a_dialect_adds_its_template_for_each_input():
     assert Embeddings({"input": ["a"] * 100}).overhead.bound >= 100 * Embeddings({"input": "a"}).overhead.bound
+
+
+def test_a_long_run_of_accents_is_sized_without_being_put_in_order():
+    text = "a" + "\u0301" * 500_000 + "\u0316" * 500_000  # to normalise it whole would take most of an hour
+    assert size_of({"type": "text", "text": text}).bound >= len(text.encode())

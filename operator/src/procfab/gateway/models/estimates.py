@@ -3,6 +3,7 @@
 import math
 import string
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 
 # Tokens for each byte, by its kind. Words merge into few tokens; digits, marks and other scripts into many.
@@ -38,8 +39,18 @@ def weigh(text: str) -> float:
 
 def of_text(text: str) -> Size:
     """A token holds at least one byte, though some tokenizers first expand ligatures and the like."""
-    forms = [text] if text.isascii() else [text, unicodedata.normalize("NFKC", text)]
-    return Size(math.ceil(weigh(text)), max(len(form.encode(errors="replace")) for form in forms))
+    return Size(math.ceil(weigh(text)), _bytes(text) + (0 if text.isascii() else _expansion(text)))
+
+
+def _expansion(text: str) -> int:
+    """Character by character: to normalise a long run of accents takes quadratic time."""
+    growth = {c: more for c in set(text) if (more := _bytes(unicodedata.normalize("NFKC", c)) - _bytes(c)) > 0}
+    counts = Counter(filter(growth.__contains__, text)) if growth else {}
+    return sum(growth[c] * count for c, count in counts.items())
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def of_audio(encoded_bytes: int) -> Size:

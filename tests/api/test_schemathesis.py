@@ -14,7 +14,8 @@ from tests.support.fuzzing import fuzzed
 from tests.support.settings import settings
 from tests.support.world import NAMESPACE, World
 
-OPERATIONS = [each.ok() for each in schemathesis.openapi.from_dict(openapi.document()).get_all_operations()]
+SCHEMA = schemathesis.openapi.from_dict(openapi.document())
+SCHEMA.config.generation.update(with_security_parameters=False)  # made-up credentials would end every call early
 # Not `positive_data_acceptance`: a call that keeps to the document may still be refused for what it finds.
 CHECKS = [
     schemathesis.checks.not_a_server_error,
@@ -47,10 +48,11 @@ async def asks(ctx, input):
     return input if input == "answer" else await ctx.escalate("May I?")
 
 
-async def test_every_operation_keeps_to_the_document(http, world, resident, call):
+async def test_every_operation_keeps_to_the_document(http, world, resident, call, signals):
     await resident(asks)
     ids = [(await call("POST", "processes/chat/messages", json=input))[1]["id"] for input in ("answer", "ask")]
     await world.settle()
+    signals.dismiss()  # or each `wait` would be sat out
     url, statuses = str(http.make_url("")), Counter()
 
     def fuzz(operation):
@@ -60,17 +62,13 @@ async def test_every_operation_keeps_to_the_document(http, world, resident, call
         @fuzzed(5, mode=st.sampled_from(GenerationMode), path=paths | paths | st.none(), data=st.data())
         def run(mode, path, data):
             case = data.draw(operation.as_strategy(mode, **{"path_parameters": path} if path else {}))
-            case.query = dict(case.query or {})
-            if operation.path.endswith("/events") or "wait" in case.query:
-                wait = str(case.query.get("wait", 0))
-                case.query["wait"] = 0 if wait.isdecimal() and int(wait) <= 300 else case.query["wait"]
             response = case.call_and_validate(url, headers={"Authorization": "Bearer ann"}, checks=CHECKS, timeout=60)
             statuses[response.status_code] += 1
 
         run()
 
-    for operation in OPERATIONS:
-        await asyncio.to_thread(fuzz, operation)
+    for operation in SCHEMA.get_all_operations():
+        await asyncio.to_thread(fuzz, operation.ok())
 
     print(statuses)
     assert {200, 400, 404} <= statuses.keys()

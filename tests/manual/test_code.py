@@ -16,6 +16,7 @@ import yaml
 from procfab.cli import inputs, lint
 from procfab.cli.main import procfab
 from procfab.model.contract import ContractSpec
+from procfab.server import store_commands
 from procfab_worker import Context
 from tests.support.manual import PAGES, ROOT, blocks, prose
 
@@ -145,6 +146,9 @@ def check_command(words):
     match words:
         case ["procfab", *arguments] | ["kubectl", "procfab", *arguments]:
             check_procfab(arguments)
+        case ["kubectl", *arguments] if "procfab-store" in arguments:
+            name, *options = arguments[arguments.index("procfab-store") + 1 :]
+            store_commands.main.commands[name].make_context(name, options)
         case ["make", *arguments]:
             makefile = (ROOT / "Makefile").read_text()
             for name, is_variable, _ in (word.partition("=") for word in arguments):

@@ -34,6 +34,20 @@ def test_the_rows_of_a_table_have_as_many_cells_as_its_heading(page):
         assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table
 
 
+def test_the_tests_source_files_and_metrics_that_it_names_exist():
+    sources = [
+        file
+        for folder in ("operator/src", "worker-image/src", "tests", "e2e")
+        for file in (ROOT / folder).rglob("*.py")
+    ]
+    paths, code = "".join(f"{file}\n" for file in sources), "".join(file.read_text() for file in sources)
+    text = "".join(map(prose, PAGES))
+
+    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in code] == []
+    assert [path for path in re.findall(r"`([\w/-]+\.py)`", text) if f"/{path}\n" not in paths] == []
+    assert [name for name in re.findall(r"`procfab_(\w+?)(?:_total)?`", text) if name not in code] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = {target for target, _ in links(ROOT / "README.md")}
     assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in linked] == []

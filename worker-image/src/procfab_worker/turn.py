@@ -20,7 +20,7 @@ from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
 from procfab_worker.runners import Runner
 
 MAX_MESSAGE_CHARS = 2000
-MAX_PROGRESS_CHARS = 500
+MAX_PROGRESS_CHARS = 256  # the kernel keeps no more
 
 T = TypeVar("T")
 

@@ -129,13 +129,17 @@ def served(record: Record) -> Counter[str]:
     return tokens
 
 
+def charged(record: Record, id: str) -> int:
+    usage = record.evidence["processes"].get(record.requests[id].name, {}).get("usage") or {}
+    return usage.get("tokens", 0)
+
+
 def _overspent(record: Record) -> Findings:
     for id, tokens in served(record).items():
         if tokens > record.setting["budget"]:
             yield f"{id} was served {tokens} tokens, with a budget of {record.setting['budget']}"
-        usage = record.evidence["processes"].get(record.requests[id].name, {}).get("usage") or {}
-        if usage.get("tokens", 0) < tokens:
-            yield f"{id} was served {tokens} tokens, and charged for {usage.get('tokens', 0)}"
+        if charged(record, id) < tokens:
+            yield f"{id} was served {tokens} tokens, and charged for {charged(record, id)}"
 
 
 def _stuck(record: Record) -> Findings:

@@ -40,6 +40,7 @@ class Plan:
     limit: float  # seconds, after which no further fault or request begins
     rest: float = 5  # seconds between outages, on average
     full_for: float = 18  # seconds; longer than the development chart's heartbeat timeout
+    call_takes: float = 1.2  # seconds; long enough for most faults to find a model call under way
 
     def order(self, seed: int) -> list[Fault]:
         outages = [fault for fault, count in self.outages.items() for _ in range(count)]
@@ -85,6 +86,7 @@ SIZES = {
             limit=150,
             rest=1,
             full_for=2,
+            call_takes=0.4,
         )
     ],
 }

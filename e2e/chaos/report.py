@@ -31,6 +31,7 @@ def tables(records: list[Record]) -> str:
         row("turns in the residents' logs", lambda r: sum(len(log or ()) for log in r.evidence["logs"].values())),
         row("model calls", lambda r: len(r.evidence["served"])),
         row("budgets spent", lambda r: len(checker.served(r))),
+        row("of those, with a call cut off and charged by estimate", _estimated),
         row("calls that were repeated after a 503 or no answer", lambda r: len(r.refusals)),
         row("**faults** that landed", lambda r: len(r.faults)),
         *(row(f, lambda r, f=f: r.faults_by_kind[f]) for f in Fault if any(r.faults_by_kind[f] for r in records)),
@@ -62,6 +63,10 @@ def findings(record: Record) -> list[str]:
 def publish(records: list[Record]) -> None:
     between = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
     _PAGE.write_text(between.sub(lambda _: tables(records) + "\n", _PAGE.read_text()))
+
+
+def _estimated(record: Record) -> int:
+    return sum(checker.charged(record, id) > tokens for id, tokens in checker.served(record).items())
 
 
 def _verdict(found: list[str]) -> str:

@@ -14,7 +14,7 @@ from e2e.harness import Namespace, Object, Provider
 
 SCRIBES = ("scribe-1", "scribe-2", "scribe-3", "scribe-4")
 SPECIALIST = "archive"
-BUDGET = 3000  # tokens for a tree; the provider serves 120 at each call
+BUDGET = 3000  # tokens for a tree, or about 40 calls
 LONGEST_ALARM = 2.0
 # A binding outside its pod's namespace cannot belong to the pod, so only the operator can remove it.
 RULES = [
@@ -33,8 +33,11 @@ class Hostage:
     client: asyncio.Task[None]
 
 
-def install(ns: Namespace) -> Provider:
-    provider = Provider(ns, {"repeat": True, "delay": 0.4, "usage": {"input": 20, "output": 100}})
+def install(ns: Namespace, call_takes: float) -> Provider:
+    # A stream that is cut off is charged for what it showed, so a streamed answer claims no more than its one word.
+    reply = {"repeat": True, "delay": call_takes}
+    streamed = reply | {"when": '"stream": true', "usage": {"input": 20, "output": 1}}
+    provider = Provider(ns, streamed, reply | {"usage": {"input": 20, "output": 100}})
 
     def contract(name: str, witness: str, worker: Object, limits: Object | None = None, **capabilities: object) -> None:
         worker = worker | {"script": (_WITNESSES / f"{witness}.py").read_text()}
@@ -65,7 +68,7 @@ class Workload:
             for number, via in enumerate(("http",) * 5 + ("object",)):
                 self._add(self._stream(f"{scribe}-{number}", scribe, via))
         self._add(self._grow("tree", "branch", pause=4))
-        self._add(self._grow("spend", "spender", pause=15))
+        self._add(self._grow("spend", "spender", pause=5))
 
     async def finish(self, patience: float) -> None:
         """Sends no more, and waits for what is open. What is still open after that is stuck."""
@@ -110,7 +113,9 @@ class Workload:
             if self._ending.is_set():
                 return
             id = f"{client}-{number}"
-            await self._clients.request(id, "message", via, scribe, _message(dice, id))
+            # However short the run, each resident asks and sets an alarm once.
+            message = {"id": id, "ask": SPECIALIST, "alarm": 1} if id.endswith("-0-1") else _message(dice, id)
+            await self._clients.request(id, "message", via, scribe, message)
 
     async def _grow(self, client: str, contract: str, pause: float) -> None:
         dice = chance(self._seed, client)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import closing
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -24,12 +23,14 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}
 LINES = st.lists(st.text("a: {}é", max_size=5).map(lambda text: f"data: {text}|".encode()), min_size=1, max_size=3)
 
 
-@cache
-def said(route):
+def _said(route):
     """A provider's whole answer, and the same as events."""
     reply = scripted._complete({"text": "a b", "calls": [{"name": "f", "arguments": {"n": 1}}]}, {})
     body = route.body | {"stream_options": {"include_usage": True}}
     return scripted._SPEAKERS[repr(route)](body, reply)
+
+
+SAID = {route.path: _said(route) for route in models.GENERATING}
 
 
 def as_stream(events):
@@ -67,7 +68,7 @@ async def gateway(tmp_path):
 @pytest.mark.parametrize("route", models.GENERATING, ids=repr)
 @fuzzed(40, is_streamed=st.booleans(), data=st.data())
 async def test_whatever_a_provider_says_is_answered_and_paid_for(gateway, route, is_streamed, data):
-    answer, events = said(route)
+    answer, events = SAID[route.path]
     events = data.draw(spoiled(events)) if is_streamed else []
     stream = data.draw(garbled(as_stream(events if isinstance(events, list) else [events]).encode(errors="replace")))
     gateway.provider.replies.clear()
@@ -99,7 +100,7 @@ async def test_the_worker_makes_a_sound_reply_of_anything_or_raises_a_model_erro
 ):
     monkeypatch.setattr(client, "MAX_BROKEN_REPLIES", 1)
     (tmp_path / "token").write_text("t")
-    body = data.draw(spoiled(said(route)[is_streamed]))
+    body = data.draw(spoiled(SAID[route.path][is_streamed]))
     kind = "text/event-stream" if is_streamed else "application/json"
     text = as_stream(body) if is_streamed and isinstance(body, list) else json.dumps(body)
     response = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\n\r\n{text}".encode(errors="replace")

@@ -157,3 +157,11 @@ async def test_it_leads_nowhere_but_to_the_gateway(pod, path):
     await pod.serve(describe)
     async with pod.client.get(URL(pod.url + path, encoded=True)) as response:
         assert response.status == 400
+
+
+async def test_a_fragment_hides_no_step_upwards(pod):
+    await pod.serve(describe)
+    reader, writer = await asyncio.open_connection("127.0.0.1", URL(pod.url).port)
+    writer.write(b"GET /%2e%2e#x HTTP/1.1\r\nHost: x\r\n\r\n")
+    assert b" 400 " in await reader.readline()
+    writer.close()

@@ -111,7 +111,7 @@ async def _copy_body(source: "_Peer", destination: "_Peer") -> None:
 def _stays_in_gateway(target: bytes) -> bool:
     """The token also opens the worker protocol, which a `command` must not reach."""
     path = unquote(target.decode("latin-1").partition("?")[0])
-    return path.startswith("/") and ".." not in path.split("/")
+    return path.startswith("/") and ".." not in path.replace("#", "/").split("/")
 
 
 class _Peer:

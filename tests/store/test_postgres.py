@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import socket
+import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack, closing
@@ -221,6 +222,29 @@ async def test_a_database_that_comes_back_older_or_other_stops_the_operator(repl
         with pytest.raises(StoreError, match="has lost commits, or holds another store"):
             await run(store, add("b"))
     assert (stops, database.sql("SELECT id FROM payloads")) == ([True], "a")
+
+
+OPERATOR = """
+import asyncio, signal, sys
+from procfab.model.settings import StoreSettings
+from procfab.store.opening import open_store
+
+async def main():
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as good as a drain that never ends
+    store = await open_store(StoreSettings(postgresUrlFile=sys.argv[1]))
+    await store.transact(lambda tx: tx.query("DROP TABLE store, receipts"), print)
+    await store.transact(lambda tx: tx.query("SELECT id FROM store"), print)
+
+asyncio.run(main())
+"""
+
+
+async def test_the_operator_then_exits_without_waiting_for_anything(database):
+    program = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", OPERATOR, database.url_file, stderr=asyncio.subprocess.PIPE
+    )
+    _, log = await program.communicate()
+    assert (program.returncode, log.decode().splitlines()[-1]) == (1, f"{postgres._REPLACED}; stopping")
 
 
 async def test_a_new_url_is_used_at_the_next_connection(wire, replica, database):

@@ -14,6 +14,7 @@ from tests.support.stores import add, ids, run
 RELEASED = {
     "0001_initial.sql": "47bc5a26fb3404fc",
     "0002_replicas.sql": "da54b50566e5b3fa",
+    "0003_journal_size.sql": "53e554bb68bb89d3",
 }
 
 

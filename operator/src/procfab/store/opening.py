@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import signal
+import os
 
 from procfab.model.settings import StoreSettings
 from procfab.store import postgres
@@ -27,5 +27,6 @@ async def open_store(settings: StoreSettings) -> Store:
 
 
 def _stop() -> None:
-    """In good order, and to be started again."""
-    signal.raise_signal(signal.SIGTERM)
+    """At once, to be started again. A drain would wait to its end for writes that this store will never take."""
+    logging.shutdown()
+    os._exit(1)

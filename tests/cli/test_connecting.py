@@ -230,3 +230,16 @@ def test_a_call_past_the_rate_limit_is_repeated_even_if_it_is_the_first(server, 
     assert done.exit_code == 0
     assert done.stderr.count("fewer calls") == 1
     assert sum("/proxy/" in path for path, _, _ in server.seen) == 4
+
+
+def test_a_timeout_holds_past_the_rate_limit(server, cli):
+    server.replies = [(429, {"reason": "RateLimited", "message": "too many"})] * 3
+
+    assert cli("wait", "web", "--timeout=0").exit_code == 3
+
+
+def test_a_decision_is_repeated_only_if_it_surely_did_nothing(server, cli):
+    server.replies = [(429, {"reason": "RateLimited", "message": "too many"}), (503, "the connection broke")]
+
+    assert cli("approve", "web").exit_code == 2
+    assert sum("/proxy/" in path for path, _, _ in server.seen) == 2

@@ -23,6 +23,14 @@ _PATIENCE = 120.0  # for an operator that has answered once and then goes away, 
 _RETRY_EVERY = 1.0
 
 
+class _RateLimited(Error):
+    """The call has done nothing, so any can be repeated."""
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class Operator:
     """Paths are relative to `namespace`."""
 
@@ -47,10 +55,9 @@ class Operator:
         return self._patiently(lambda: self._fetch("GET", path, None, {}, {"wait": patience()}))
 
     def post(self, path: str, body: bytes, key: str | None = None, **query: object) -> Any:
-        """It is tried again only if it has an idempotency key."""
-        if key is None:
-            return self._fetch("POST", path, body, {}, query)
-        return self._patiently(lambda: self._fetch("POST", path, body, {"Idempotency-Key": key}, query))
+        """If its answer is lost, it is tried again only if it has an idempotency key."""
+        headers = {} if key is None else {"Idempotency-Key": key}
+        return self._patiently(lambda: self._fetch("POST", path, body, headers, query), is_repeatable=bool(headers))
 
     def items(self, path: str, **query: object) -> Iterator[Any]:
         after = None
@@ -73,18 +80,24 @@ class Operator:
                     yield event["event"], json.loads(event["data"])
             time.sleep(0.1)
 
-    def _patiently(self, call: Callable[[], T]) -> T:
+    def _patiently(self, call: Callable[[], T], *, is_repeatable: bool = True) -> T:
         give_up = None
+        setback: Error
         while True:
             try:
                 return call()
-            except Unavailable:
-                if not self._has_answered or (give_up and time.monotonic() > give_up):
+            except _RateLimited as error:
+                setback, words, pause = error, "The operator asks for fewer calls. Waiting.", error.retry_after
+            except Unavailable as error:
+                if not (is_repeatable and self._has_answered):
                     raise
-                if give_up is None:
-                    remark("Lost touch with the operator. Still trying.")
-                    give_up = time.monotonic() + _PATIENCE
-                time.sleep(_RETRY_EVERY)
+                setback, words, pause = error, "Lost touch with the operator. Still trying.", _RETRY_EVERY
+            if give_up is None:
+                remark(words)
+                give_up = time.monotonic() + _PATIENCE
+            elif time.monotonic() > give_up:
+                raise setback
+            time.sleep(pause)
 
     def _fetch(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
@@ -96,33 +109,22 @@ class Operator:
     ) -> BaseHTTPResponse:
         given = urlencode({name: value for name, value in query.items() if value is not None})
         url = f"{self._proxy}/v1/namespaces/{self.namespace}/{path}?{given}"
-        response = self._send(method, url, body, headers)
+        response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
         if response.status == 401:
             response.drain_conn()
             self._secret = self._new_ticket()
-            response = self._send(method, url, body, headers)
+            response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
         if response.status < 300:
             self._has_answered = True
             return response
         message = words(self._cluster.read(response))
+        if response.headers.get("Procfab-Reason") == "RateLimited":
+            raise _RateLimited(message, float(response.headers["Retry-After"]))
         if not may_pass(response):
             raise Refusal(response.status, message)
         if "Procfab-Reason" not in response.headers:
             message = f"the operator does not answer ({message}); see `kubectl -n {self._home} get pods`"
         raise Unavailable(message)
-
-    def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> BaseHTTPResponse:
-        """A call that is past a rate limit has done nothing, so any can be repeated."""
-        give_up = None
-        while True:
-            response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
-            if response.headers.get("Procfab-Reason") != "RateLimited" or (give_up and time.monotonic() > give_up):
-                return response
-            response.drain_conn()
-            if give_up is None:
-                remark("The operator asks for fewer calls. Waiting.")
-                give_up = time.monotonic() + _PATIENCE
-            time.sleep(int(response.headers["Retry-After"]))
 
     def _find(self) -> str:
         services = f"/api/v1/namespaces/{quote(self._home, safe='')}/services"

@@ -14,7 +14,7 @@ import pytest
 import trustme
 
 from procfab.model.records import Payload
-from procfab.store import bridge, postgres, session
+from procfab.store import bridge, postgres, schema, session
 from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.opening import open_store
 from procfab.store.postgres import PostgresStore, prepare
@@ -149,6 +149,19 @@ async def test_replicas_that_start_together_make_one_store(database):
     assert len(set(await asyncio.gather(*(prepare(database.url_file) for _ in range(4))))) == 1
 
 
+async def test_a_migration_yields_to_a_long_reader_and_a_running_replica_outlives_it(replica, database, monkeypatch):
+    older, known = await replica(), schema.migrations()
+    await run(older, add("n", "0"))
+    assert await run(older, increment) == 1
+    monkeypatch.setattr(schema, "migrations", lambda: [*known, "ALTER TABLE payloads ADD COLUMN later TEXT"])
+    with closing(await session.open_session(database.url_file)) as reader:
+        await bridge.call(reader.script, "BEGIN; SELECT FROM payloads")
+        with pytest.raises(StoreBusy, match="lock timeout"):
+            await prepare(database.url_file)
+    await (await open_store(database.settings)).close()
+    assert ("later" in database.columns("payloads"), await run(older, increment)) == (True, 2)
+
+
 @pytest.mark.parametrize("fault", ["lose it", "lose its answer", "delay it"])
 async def test_a_commit_with_no_answer_is_kept_and_announced_exactly_once(wire, replica, database, fault):
     store, announced = await replica(), []
@@ -263,6 +276,7 @@ async def test_a_new_url_is_used_at_the_next_connection(wire, replica, database)
         ("search_path=", "search_path=absent_", "no schema on its search_path"),
         ("search_path=", "search_path=public,", "permission denied for schema public"),
         ("port=5432", "port=5432&sslmode=perhaps", "sslmode"),
+        ("port=5432", "port=5432&connect_timeout=5", "connect_timeout"),
         ("postgresql:", "mysql:", "does not hold a PostgreSQL URL"),
         ("postgresql://procfab:", "password=", "does not hold a PostgreSQL URL"),
         *((PASSWORD, f"{PASSWORD}{sign}{PASSWORD}", "percent-encoded") for sign in "@/?#["),
@@ -280,7 +294,7 @@ async def test_a_bad_url_is_explained_without_its_password(database, caplog, old
 async def test_tls_is_verified_against_the_ca_that_the_url_names(tmp_path):
     authority, url_file = trustme.CA(), tmp_path / "url"
     with closing(Postgres()) as server:
-        schema = server.new_schema()
+        name = server.new_schema()
         server.crash()
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := server.folder / "tls.pem")
         pem.chmod(0o600)
@@ -290,13 +304,13 @@ async def test_tls_is_verified_against_the_ca_that_the_url_names(tmp_path):
         server.start("listen_addresses=127.0.0.1", "ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}")
         url_file.write_text(
             f"postgresql://procfab:{PASSWORD}@127.0.0.1:{server.port}/postgres"
-            f"?search_path={schema}&sslmode=verify-full&sslrootcert={tmp_path / 'ca.crt'}\n"
+            f"?search_path={name}&sslmode=verify-full&sslrootcert={tmp_path / 'ca.crt'}\n"
         )
         trustme.CA().cert_pem.write_to_path(tmp_path / "ca.crt")
         with pytest.raises(StoreError, match="certificate verify failed"):
             await prepare(url_file)
         authority.cert_pem.write_to_path(tmp_path / "ca.crt")
-        assert await prepare(url_file) == server.sql(f"SELECT id FROM {schema}.store")
+        assert await prepare(url_file) == server.sql(f"SELECT id FROM {name}.store")
 
 
 async def test_a_database_that_is_not_in_utf8_is_refused(database):

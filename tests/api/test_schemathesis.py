@@ -10,6 +10,7 @@ from schemathesis import GenerationMode
 
 from procfab.api import openapi
 from procfab.throttle import Throttles
+from tests.support.databases import PostgresDatabase
 from tests.support.fuzzing import fuzzed
 from tests.support.settings import settings
 from tests.support.world import NAMESPACE, World
@@ -32,8 +33,8 @@ CHECKS = [
 
 
 @pytest.fixture
-async def world(database):
-    world = World(database.open())
+async def world(tmp_path):
+    world = World(PostgresDatabase(tmp_path).open())  # it refuses more than SQLite does
     yield world
     await world.close()
 

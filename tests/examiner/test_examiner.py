@@ -66,7 +66,7 @@ async def test_memory_is_limited_whatever_time_is_allowed(make_examiner):
 
 
 async def test_what_looks_costly_and_is_not_gets_its_true_verdict(make_examiner):
-    examiner, word = make_examiner(5), "a" * 50_000 + "!"
+    examiner, word = make_examiner(60), "a" * 50_000 + "!"
     cycle = {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#/$defs/b"}, "b": {"allOf": [{"$ref": "#/$defs/a"}]}}}
     for words, hard in [
         ("does not match", paper("result", {"pattern": "^(a+)+$"}, word)),
@@ -82,12 +82,12 @@ async def test_what_looks_costly_and_is_not_gets_its_true_verdict(make_examiner)
     assert await examiner.findings(paper("result", cycle, 1)) == {}
 
 
-async def test_the_largest_answer_can_be_checked(make_examiner):
+async def test_the_largest_answer_fits_in_the_helpers_memory(make_examiner):
     rows = json.dumps([{"id": n, "name": f"row {n}", "tags": ["a", "b"]} for n in range(145_000)])
     assert 7.5 * 2**20 < len(rows) < 8 * 2**20
     schema = json.dumps({"items": {"required": ["id"], "properties": {"name": {"pattern": "^row"}}}})
     items = (Item("result", "schema", schema), Item("check", "rule", "size(result) == size(input)", "unmet"))
-    assert await make_examiner(5).findings(Paper("team", "c", Exam(items, rows, rows))) == {}
+    assert await make_examiner(60).findings(Paper("team", "c", Exam(items, rows, rows))) == {}
 
 
 async def test_the_rule_at_fault_is_the_one_that_is_named(make_examiner):

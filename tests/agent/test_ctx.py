@@ -309,7 +309,7 @@ async def test_a_revision_voids_the_output_of_the_rejected_answer(rig):
         return text
 
     await outcome(rig, answer, success={"checks": [{"rule": "result == 'good'"}]})
-    assert await rig.stream() == ["bad", None, "good"]
+    assert await rig.stream() == [None, "good"]  # a reset, and nothing of what it took back
 
 
 async def test_a_secret_is_masked_in_output_even_when_it_is_split(rig, monkeypatch):

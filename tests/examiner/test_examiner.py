@@ -60,8 +60,11 @@ async def test_what_is_too_costly_is_stopped_and_named(make_examiner, case):
     assert await examiner.findings(paper("check", "result == 1", 1, namespace="other")) == {}
 
 
-async def test_memory_is_limited_whatever_time_is_allowed(make_examiner):
-    found = await make_examiner(100).findings(paper("check", costly.SQUARING_RULE, "a" * 30_000))
+@pytest.mark.parametrize(
+    "greedy", [("check", costly.SQUARING_RULE, "a" * 30_000), ("script", costly.NESTED_FINALLY)], ids=["rule", "script"]
+)
+async def test_memory_is_limited_whatever_time_is_allowed(make_examiner, greedy):
+    found = await make_examiner(100).findings(paper(*greedy))
     assert "512 MiB of memory" in found["spec.place"]
 
 

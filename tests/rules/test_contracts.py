@@ -39,6 +39,7 @@ def secret(**place):
         ({"worker": {"script": "return 1"}}, "outside function"),
         ({"worker": {"script": "def main(): ..."}}, "must define"),
         ({"worker": {"script": "(" * 5000}}, "spec.worker.script"),
+        ({"worker": {"script": "-" * 100_000 + "1"}}, "spec.worker.script"),
         ({"worker": {"script": "a\0"}}, "null bytes"),
         ({"constraints": {"resources": {"limits": {"memory": 0}}}}, "unlimited"),
         ({"constraints": {"resources": {"limits": {"cpu": "500m"}, "requests": {"cpu": 1}}}}, "above its limit"),

@@ -25,7 +25,14 @@ _EXPLAINED_CHARS = 2**18  # the validator finds every fault before it gives one,
 
 
 def findings(exam: Exam) -> Findings:
-    return {item.place: fault for item, fault in zip(exam.items, faults(exam), strict=False) if fault}
+    """With no limits. Python's parser also calls it a lack of memory when a script is nested too deeply."""
+    found: list[str | None] = []
+    try:
+        for fault in faults(exam):
+            found.append(fault)
+    except MemoryError:
+        found.append("it takes too much memory, or is nested too deeply; simplify it")
+    return {item.place: fault for item, fault in zip(exam.items, found, strict=False) if fault}
 
 
 def faults(exam: Exam) -> Iterator[str | None]:
@@ -102,8 +109,8 @@ def _script_fault(script: str) -> str | None:
             names = symtable.symtable(script, "script", "exec").get_identifiers()
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}"
-    except (ValueError, RecursionError, MemoryError) as error:
-        return f"Python cannot read it: {str(error) or 'it is nested too deeply'}"
+    except (ValueError, RecursionError) as error:
+        return f"Python cannot read it: {error}"
     return None if "on_input" in names or "import *" in script else "it must define `async def on_input(ctx, input)`"
 
 

@@ -14,7 +14,7 @@ from procfab.kernel import model_calls, turns
 from procfab.kernel.core import Kernel
 from procfab.kernel.presence import LATE
 from procfab.kube.client import ApiError, Client
-from procfab.kube.tokens import Tokens
+from procfab.model import kinds
 from procfab.model.protocol import Heartbeat
 from procfab.model.records import Call
 from procfab.model.spend import Quote
@@ -95,7 +95,7 @@ async def test_nor_does_an_api_server_that_could_not_say_whose_token_it_was(worl
     async with api_server(status) as address, ApiClient(Configuration(host=address)) as api:
         world.now += 1800
         with pytest.raises(ApiError):
-            await Tokens(Client(api, on_outage=world.kernel.resume_listening), "workers").user("token")
+            await Client(api, on_outage=world.kernel.resume_listening).create(kinds.TOKEN_REVIEW, {})
 
     assert (await after_a_look(world) == UNHARMED) is is_excused
 

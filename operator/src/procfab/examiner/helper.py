@@ -18,7 +18,7 @@ class NoHelper(Exception):
     is_transient = True
 
 
-class Allowance(NamedTuple):
+class Ration(NamedTuple):
     seconds: float  # of CPU time, so that a busy node changes no verdict
     memory: int
 
@@ -31,8 +31,8 @@ class Overrun(NamedTuple):
 class Helper:
     """It is started when it is needed. It also ends when its socket closes, so it does not outlive the operator."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self.allowance = allowance
+    def __init__(self, ration: Ration) -> None:
+        self.ration = ration
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._unread = b""
 
@@ -67,7 +67,7 @@ class Helper:
             ours, theirs = socket.socketpair()
             ours.setblocking(False)
             with theirs:
-                command = [sys.executable, "-P", "-m", "procfab.examiner.program", *map(str, self.allowance)]
+                command = [sys.executable, "-P", "-m", "procfab.examiner.program", *map(str, self.ration)]
                 # What it says as it dies is of a tenant's making, and has no place in the operator's log.
                 process = subprocess.Popen(
                     command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL

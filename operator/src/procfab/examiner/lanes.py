@@ -11,12 +11,12 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from procfab.examiner.helper import Allowance, Helper, NoHelper, Overrun
+from procfab.examiner.helper import Ration, Helper, NoHelper, Overrun
 from procfab.rules.exams import Exam, Findings
 
-QUICK = Allowance(seconds=0.1, memory=192 * 2**20)
+QUICK = Ration(seconds=0.1, memory=192 * 2**20)
 MAX_MEMORY = 512 * 2**20  # with the quick helper and the operator, this fits the chart's 1 GiB
-_QUICK_CHARS = 2**20  # more takes much of the quick allowance only to parse
+_QUICK_CHARS = 2**20  # more takes much of the quick ration only to parse
 _SLOW_FOR = 60.0
 _SLOW_CONTRACTS = 3  # with so many, the whole namespace goes to the slow lane: new contracts cost a tenant nothing
 _WAITING_CHARS = 32 * 2**20  # for one namespace
@@ -117,8 +117,8 @@ class _Open:
 class Examiner:
     def __init__(self, seconds: float) -> None:
         self.overruns = 0
-        self._quick_helper = Helper(Allowance(min(QUICK.seconds, seconds), QUICK.memory))
-        self._slow_helper = Helper(Allowance(seconds, MAX_MEMORY))
+        self._quick_helper = Helper(Ration(min(QUICK.seconds, seconds), QUICK.memory))
+        self._slow_helper = Helper(Ration(seconds, MAX_MEMORY))
         self._quick, self._slow = _Lane(self._examine_quickly), _Lane(self._examine_slowly)
         self._open: dict[str, _Open] = {}
         self._slow_until: dict[str, dict[str, float]] = {}
@@ -187,7 +187,7 @@ class Examiner:
         self._slow_helper.stop()  # what one paper leaves in memory must not count against the next
         if isinstance(outcome, Overrun):
             self.overruns += 1
-            outcome = {outcome.item.place: _too_costly(paper, outcome, self._slow_helper.allowance)}
+            outcome = {outcome.item.place: _too_costly(paper, outcome, self._slow_helper.ration)}
         self._finish(paper, outcome)
 
     def _is_known_to_be_slow(self, paper: Paper) -> bool:
@@ -221,10 +221,10 @@ def _weight(findings: Findings) -> int:
     return 256 + sum(map(len, findings.values()))
 
 
-def _too_costly(paper: Paper, overrun: Overrun, allowance: Allowance) -> str:
-    cost = f"{allowance.memory // 2**20} MiB of memory, or too deep a stack"
+def _too_costly(paper: Paper, overrun: Overrun, ration: Ration) -> str:
+    cost = f"{ration.memory // 2**20} MiB of memory, or too deep a stack"
     if overrun.is_of_time:
-        cost = f"{allowance.seconds:g}s of CPU time (the chart's limits.checkTime)"
+        cost = f"{ration.seconds:g}s of CPU time (the chart's limits.checkTime)"
     if overrun.item.only_compiles:
         return f"compiling it takes more than {cost}; simplify it"
     value = "input" if overrun.item.kind == "input" else "answer"

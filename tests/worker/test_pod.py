@@ -30,6 +30,8 @@ async def start(tmp_path):
             try:
                 return 200, await peer.call(request.target.rpartition("/")[2], request.body)
             except (Fenced, TurnOver) as error:
+                if stay := getattr(error, "stay", 0):
+                    return f"HTTP/1.1 410 -\r\nProcfab-Stay: {stay}\r\nContent-Length: 0\r\n\r\n".encode()
                 return 410 if isinstance(error, Fenced) else 409, {"message": str(error)}
 
         server = await stack.enter_async_context(Server(answer))
@@ -80,6 +82,19 @@ async def test_a_fenced_pod_exits_without_unwinding(start, call, error):
     peer.refusals[call] = error
     peer.announce()
     assert await ending(pod) == (0, "before")
+
+
+async def test_a_pod_that_is_asked_to_stay_does_so_until_it_is_asked_no_more(start):
+    peer = Peer(hello={"script": SLEEPER, "heartbeatSeconds": 0.01})
+    peer.refusals["next"] = peer.refusals["heartbeat"] = Fenced("done", stay=99)
+    pod = await start(peer)
+    await peer.until(lambda: peer.bodies("next"))
+    beats = len(peer.bodies("heartbeat"))
+    await peer.until(lambda: len(peer.bodies("heartbeat")) > beats + 2)
+    assert pod.returncode is None
+
+    peer.refusals["heartbeat"] = Fenced("done")
+    assert await ending(pod) == (0, "")
 
 
 async def test_heartbeats_and_progress_go_on_while_the_handler_blocks(start, tmp_path):

@@ -21,7 +21,7 @@ class Host:
         """The kernel has answered, and the worker's code is about to load."""
         self._loop = asyncio.get_running_loop()
 
-    def fenced(self) -> None:
+    def fenced(self, stay: float = 0) -> None:
         """Called before the handler is unwound: the last moment to keep it from noticing."""
 
     def log(self, text: str) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -28,7 +29,8 @@ class PodHost(Host):
         super().greeted(hello)
         threading.Thread(target=self._beat, args=[hello["heartbeatSeconds"]], name="heartbeat", daemon=True).start()
 
-    def fenced(self) -> NoReturn:
+    def fenced(self, stay: float = 0) -> NoReturn:
+        time.sleep(stay)  # or until SIGTERM; the event loop stands still meanwhile
         os._exit(0)
 
     def log(self, text: str) -> None:
@@ -73,8 +75,9 @@ class PodHost(Host):
         body = {name: value for name, value in (("turn", turn), ("progress", text)) if value is not None}
         try:
             await link.call("heartbeat", body)
-        except Fenced:
-            self.fenced()
+        except Fenced as error:
+            if not error.stay:
+                self.fenced()
         except TurnOver:
             if turn is not None and turn == self._turn:  # otherwise this beat only crossed the turn's commit
                 self.fenced()

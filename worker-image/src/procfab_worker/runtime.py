@@ -36,8 +36,8 @@ class Worker:
         """Ends by raising `Fenced`."""
         try:
             await self._serve(await self._link.call("hello", {}))
-        except Fenced:
-            self._host.fenced()
+        except Fenced as error:
+            self._host.fenced(error.stay)
             raise
 
     async def _serve(self, hello: Message) -> NoReturn:

@@ -11,7 +11,7 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from procfab.examiner.helper import Ration, Helper, NoHelper, Overrun
+from procfab.examiner.helper import Helper, NoHelper, Overrun, Ration
 from procfab.rules.exams import Exam, Findings
 
 QUICK = Ration(seconds=0.1, memory=192 * 2**20)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from procfab.kernel import pods
 from procfab.kernel.work import Work
 from procfab.model.records import Event, Pod, Process
 
@@ -16,7 +17,11 @@ class Caller:
 
 
 class Fenced(Exception):
-    """The pod may do nothing more."""
+    """The pod may do nothing more. It should exit, after `stay` seconds."""
+
+    def __init__(self, message: str, stay: float = 0) -> None:
+        super().__init__(message)
+        self.stay = stay
 
 
 class NotYet(Exception):
@@ -35,7 +40,7 @@ def recognise(work: Work, caller: Caller) -> Pod:
     """The caller's pod, which may be warm."""
     pod = work.tx.get(Pod, f"{caller.namespace}/{caller.name}")
     if pod is None or pod.fenced_at is not None or pod.uid not in (None, caller.uid):
-        raise Fenced(f'pod "{caller.name}" no longer serves a process')
+        raise Fenced(f'pod "{caller.name}" no longer serves a process', pods.stay(work, pod) if pod else 0)
     if pod.uid is None:
         raise NotYet(f'pod "{caller.name}" is not recorded yet')
     return pod

@@ -1,10 +1,13 @@
 """A pod's record, from its planning to its removal, and the line for a contract's pods."""
 
+from procfab.kernel.cues import Cue, Topic
 from procfab.kernel.work import Work
 from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Contract, Event, Pod, Process
 from procfab.rules import pools
-from procfab.store.transaction import SET
+from procfab.store.transaction import SET, above
+
+MAX_STAY = 10.0
 
 
 def fresh_name(work: Work, contract: str) -> str:
@@ -63,6 +66,23 @@ def fence(work: Work, pod: Pod | None) -> None:
         turn.pod = None
 
 
+def stay(work: Work, pod: Pod) -> float:
+    """How much longer the pod of a process that has succeeded should be left alone, so that starts come first.
+
+    Stopping a pod takes CPU from those that are starting on its node. But it never stays in the way of another.
+    """
+    process = work.tx.get(Process, pod.process)
+    if pod.fenced_at is None or process is None or process.phase is not Phase.SUCCEEDED or process.deleted:
+        return 0
+    kin = {"namespace": pod.namespace, "contract": pod.contract}
+    is_wanted = (
+        work.tx.exists(Pod, **kin, process=SET, seen_at=None, fenced_at=None, problem=None)
+        and not work.tx.exists(Process, **kin, in_line_since=SET)
+        and not work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET)
+    )
+    return max(pod.fenced_at + MAX_STAY - work.now, 0) if is_wanted else 0
+
+
 def forget(work: Work, id: str) -> None:
     """The fenced pod has left the cluster, and its place is free."""
     if pod := work.tx.get(Pod, id):
@@ -72,6 +92,8 @@ def forget(work: Work, id: str) -> None:
 
 
 def join_line(work: Work, process: Process) -> None:
+    if not work.tx.exists(Process, namespace=process.namespace, contract=process.contract, in_line_since=SET):
+        _end_stays(work, process.namespace)
     process.in_line_since = work.now
     resting = _resting(work, process.namespace)
     fence(work, next((pod for pod in resting if pod.contract == process.contract), None))
@@ -123,9 +145,16 @@ def record_refusal(work: Work, id: str, problem: Cause, *, by_quota: bool) -> No
             fence(work, pod)
             return
         work.warn(process, problem)
+        _end_stays(work, pod.namespace)
     pod.refused, pod.problem = True, problem
     if by_quota and not work.tx.exists(Pod, namespace=pod.namespace, uid=SET, fenced_at=SET):
         fence(work, next(iter(_resting(work, pod.namespace)), None))
+
+
+def _end_stays(work: Work, namespace: str) -> None:
+    """Has the reconciler look again, since `stay` now gives another answer."""
+    for pod in work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - MAX_STAY), process=SET):
+        work.cues.append(Cue(Topic.PROCESS, f"{namespace}/{work.process(pod.process).name}"))
 
 
 def _resting(work: Work, namespace: str) -> list[Pod]:

@@ -1,9 +1,10 @@
 """Status, projected from the store."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from procfab.kernel import children
+from procfab.kernel.pods import stay
 from procfab.kernel.work import Work
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
@@ -19,6 +20,7 @@ class ProcessView:
     process: Process
     status: ProcessStatus
     pods: list[tuple[Pod, ContractSpec]]
+    stay: float = 0  # before its last pod is removed
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,11 @@ def named(work: Work, namespace: str, name: str) -> list[ProcessView]:
     """The process that has this name, and any deleted namesakes that still have pods."""
     processes = work.tx.find(Process, namespace=namespace, name=name, order="created_at")
     views = [of_process(work, process) for process in processes]
-    return [view for view in views if view.pods or not view.process.deleted]
+    return [
+        replace(view, stay=min((stay(work, pod) for pod, _ in view.pods), default=0))
+        for view in views
+        if view.pods or not view.process.deleted
+    ]
 
 
 def of_process(work: Work, process: Process) -> ProcessView:

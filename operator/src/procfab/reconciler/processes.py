@@ -35,6 +35,7 @@ _COUNTERS = ("usage", "children", "progress")  # a fan-out changes these many ti
 _COUNTER_INTERVAL = 1.0
 _BRIEF_TURN = 0.1  # the answer of a first turn as short as this would wait for the write that says it is Running
 _RETRY_REFUSED = 2.0
+_RECHECK_STAY = 3.0
 
 
 class Processes:
@@ -77,7 +78,10 @@ class Processes:
             if not is_current:
                 return _COUNTER_INTERVAL
             delays.append(delay)
-        delays += [await self._pods.sync(owner, pod, spec) for pod, spec in view.pods]
+        if view.stay:
+            delays.append(min(view.stay, _RECHECK_STAY))
+        else:
+            delays += [await self._pods.sync(owner, pod, spec) for pod, spec in view.pods]
         if obj and process.phase.final:
             expiry = soonest(end_of_ttl(obj, None if process.frozen else process.finished_at), process.delete_at)
             delays.append(await self._cluster.delete_at(kinds.PROCESS, obj, expiry))

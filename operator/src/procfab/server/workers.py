@@ -92,7 +92,8 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _refusal(400, "invalid_request_error", f"the body cannot be read: {error}")
     except tuple(_STATUS) as error:
         status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
-        return _refusal(status, _TYPES[status], str(error))
+        stay = {"Procfab-Stay": f"{error.stay:.1f}"} if isinstance(error, Fenced) and error.stay else None
+        return _refusal(status, _TYPES[status], str(error), stay)
 
 
 def _refusal(status: int, type: str, message: str, headers: dict[str, str] | None = None) -> web.Response:

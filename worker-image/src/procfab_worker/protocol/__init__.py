@@ -10,7 +10,11 @@ class LinkError(Exception):
 
 
 class Fenced(LinkError):
-    """This pod is unknown to the kernel, or no longer serves its process."""
+    """This pod is unknown to the kernel, or no longer serves its process. It should exit, after `stay` seconds."""
+
+    def __init__(self, message: str = "", stay: float = 0) -> None:
+        super().__init__(message)
+        self.stay = stay
 
 
 class TurnOver(LinkError):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 
 from procfab_worker.protocol import Fenced, Message, Refused, TurnOver
@@ -52,7 +53,8 @@ def _reply(response: Response) -> Message:
     message = isinstance(reply, dict) and reply.get("message")
     message = message or f"HTTP {response.status}: {response.text[:200]}"
     if response.status in (401, 410):
-        raise Fenced(message)
+        stay = response.headers.get(b"procfab-stay", b"")
+        raise Fenced(message, float(stay) if re.fullmatch(rb"\d{1,2}(\.\d)?", stay) else 0)
     if response.status == 409:
         raise TurnOver(message)
     if 400 <= response.status < 500 and response.status not in (408, 429):

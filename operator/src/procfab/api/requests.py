@@ -22,6 +22,7 @@ from procfab.store.connection import StoreError
 ID_PATTERN = r"^[-.a-z0-9]{1,64}$"
 EVENT_ID_PATTERN = r"^([0-9]{1,12}|end)$"
 _KEEP_ALIVE = 15.0  # proxies drop a connection that is silent for a minute, some for half of one
+_FIRST_LOOK = 0.25  # the report in hand is a moment old, so a look at once would almost always find the same
 
 
 class ByPosition(Query):
@@ -98,12 +99,11 @@ async def awaited(call: Call[Any], report: RequestReport) -> RequestReport:
         report = await call.kernel.run(visits.of_request, report.request.id)
         return report.phase.final
 
-    if (
-        call.query.wait
-        and not report.phase.final
-        and not await call.backend.signals.poll(report.request.id, has_ended, call.query.wait)
-    ):
-        await has_ended()
+    if call.query.wait and not report.phase.final:
+        signals, first = call.backend.signals, min(call.query.wait, _FIRST_LOOK)
+        await signals.pause(report.request.id, first)
+        if not await signals.poll(report.request.id, has_ended, call.query.wait - first):
+            await has_ended()
     return report
 
 

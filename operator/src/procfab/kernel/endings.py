@@ -21,8 +21,10 @@ def end_turn(work: Work, process: Process, turn: Event) -> None:
     """Acknowledges the turn's event. The journal keeps its lines, but only the outcomes that may carry over."""
     process.turn = None
     work.tx.remove(turn)
-    work.tx.remove_all(Wait, turn=turn.id)
     questions.withdraw(work, work.request(turn.request), turn.id)
+    if not work.tx.exists(Entry, turn=turn.id):  # the rest comes of effects
+        return
+    work.tx.remove_all(Wait, turn=turn.id)
     work.tx.set_all(Entry, "outcome", None, turn=turn.id, once=False)
     work.tx.set_all(Entry, "due_at", None, turn=turn.id, finish_order=None)
     for ask in work.tx.find(Request, parent=turn.request, role=Role.ASK, finished_at=None):
@@ -42,6 +44,8 @@ def end_epoch(work: Work, request: Request) -> None:
     questions.stop_waiting(work, request)
     work.tx.remove_all(Event, request=request.id)
     work.tx.remove_all(Alarm, request=request.id, is_result=True)
+    if not process.children_active:
+        return
     cause = Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended the request or attempt that spawned it')
     for child in work.tx.find(Process, parent_request=request.id, finished_at=None, order="position"):
         end_process(work, child, cause)
@@ -55,7 +59,7 @@ def end_request(work: Work, request: Request, cause: Cause) -> None:
     end_epoch(work, request)
     requests.mind_clock(work, request)
     work.tx.set_all(Entry, "outcome", None, request=request.id, once=True)
-    if request.root == request.id:
+    if request.root == request.id and process.has_had_children:
         work.tx.set_all(Process, "delete_at", children.retention_ends(work), root_request=request.id)
     if not process.spec.stays:
         work.tx.remove_all(Alarm, request=request.id)

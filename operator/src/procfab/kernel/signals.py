@@ -35,6 +35,15 @@ class Signals:
             for waiter in self._waiting.get(subject, ()):
                 waiter.set()
 
+    async def pause(self, subject: str, longest: float) -> None:
+        """Until the subject changes. A change from before the call is missed, so keep it short, and look afterwards."""
+        looks = iter([False, True])
+
+        async def look() -> bool:
+            return next(looks)
+
+        await self.poll(subject, look, longest)
+
     async def poll(
         self, process: str, look: Callable[[], Awaitable[T]], patience: float, *, is_firm: bool = False
     ) -> T:

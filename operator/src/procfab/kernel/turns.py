@@ -99,7 +99,8 @@ def take(work: Work, caller: Caller) -> Object | None:
             overspending.stop(work, request, short)
             return None
         event.begun = True
-        work.tx.remove_all(Alarm, id=event.alarm or "")
+        if event.alarm:
+            work.tx.remove_all(Alarm, id=event.alarm)
     if event.pod != pod.id:
         work.note(process, "turn", f"{event.kind} on pod {pod.name}", request)
         output.take_back(work, request, event)

@@ -105,7 +105,7 @@ def family(work: Work, id: str, limit: int) -> list[ProcessReport]:
     """The process and its descendants, level by level. Where not all fit, those that have not ended come first."""
     found = [_get(work, Process, id)]
     for parent in found:
-        if len(found) < limit and parent.children_active + parent.children_succeeded + parent.children_failed:
+        if len(found) < limit and parent.has_had_children:
             order = "finished_at IS NOT NULL, position DESC"
             kin = work.tx.find(Process, parent=parent.id, deleted=False, order=order, limit=limit - len(found))
             found += sorted(kin, key=lambda child: child.position)

@@ -141,6 +141,8 @@ class Transaction:
 
     def _write(self, kind: type[Record], statement: str, filters: dict[str, object], *values: object) -> list[Any]:
         self._save(kind)
+        if not (self._loaded[kind] or self._replies[kind]):  # nothing to bring up to date, and RETURNING is slow
+            return self._run(kind, statement, filters, "", *values)
         if ids := self._run(kind, statement, filters, " RETURNING id", *values):
             self._replies.pop(kind, None)
         return ids

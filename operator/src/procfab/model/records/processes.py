@@ -90,6 +90,10 @@ class Process(Record):
     def contract_id(self) -> str:
         return f"{self.namespace}/{self.contract}"
 
+    @property
+    def has_had_children(self) -> bool:
+        return bool(self.children_active or self.children_succeeded or self.children_failed)
+
     def next_position(self) -> int:
         self.counter += 1
         return self.counter

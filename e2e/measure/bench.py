@@ -58,7 +58,7 @@ class Bench:
             contracts = self.ns.list("TaskContract")
             wanted = sum(each["spec"].get("worker", {}).get("warm", 0) for each in contracts)
             ready = sum(each["status"].get("warm", {}).get("ready", 0) for each in contracts)
-            pods = [pod["metadata"] for pod in self.ns.list("Pod") if pod["status"]["phase"] != "Succeeded"]
+            pods = [pod["metadata"] for pod in self.ns.list("Pod") if not _is_left_by_a_job(pod)]
             is_in_use = any("procfab.dev/process" in pod["labels"] or "deletionTimestamp" in pod for pod in pods)
             return wanted == ready == len(pods) and not is_in_use
 
@@ -85,6 +85,10 @@ class Bench:
                 if not left:
                     return (time.monotonic() - began) * 1000
         raise AssertionError(f"the watch ended before {kind} {min(left)} was complete")
+
+
+def _is_left_by_a_job(pod: Object) -> bool:
+    return "job-name" in pod["metadata"]["labels"] and pod["status"]["phase"] == "Succeeded"
 
 
 def costs(of: str, counted: Counter[str], times: int) -> list[Figure]:

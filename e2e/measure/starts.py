@@ -1,6 +1,7 @@
 """Starting and waking, beside a Job that runs `python3 -c pass` in the same image."""
 
 import os
+import time
 from collections import Counter, defaultdict
 
 from e2e.harness import Object
@@ -47,17 +48,23 @@ def all_at_once(bench: Bench) -> list[Figure]:
     specs = {"AgentProcess": {"contract": "cold", "input": 1}, "Job": _job()}
     times: dict[str, list[float]] = defaultdict(list)
     counted: dict[str, Counter[str]] = defaultdict(Counter)
-    rounds = max(bench.runs // 5, 1)
+    until_quiet: dict[str, list[float]] = defaultdict(list)
+    rounds = max(bench.runs // 3, 1)
     bench.await_quiet()
     for round in range(rounds):
         for kind in shuffled(specs):
             with bench.counting(counted[kind]):
                 names = [f"run-{round}-{number}" for number in range(_BURST)]
                 times[kind].append(bench.time_to_complete(kind, dict.fromkeys(names, specs[kind])) / 1000)
+                completed = time.monotonic()
                 bench.await_quiet()
+                until_quiet[kind].append(times[kind][-1] + time.monotonic() - completed)
     work = f"{_BURST} cold processes at once"
     return [
         figure(work, "s", times["AgentProcess"], f"{_BURST} Jobs", times["Job"], Target(1.25)),
+        figure(
+            "The same, until their pods are deleted", "s", until_quiet["AgentProcess"], f"{_BURST} Jobs", times["Job"]
+        ),
         *costs("A cold process", counted["AgentProcess"], rounds * _BURST),
     ]
 

@@ -5,9 +5,12 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.dev/tools/bin:$(PATH)
 IN_CLUSTER := . .dev/env &&
 # The tests mostly wait, so more of them fit than there are cores.
 E2E_WORKERS ?= 6
+UNIT := pytest tests -n auto --maxprocesses 4 --dist worksteal
+PARALLEL := pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
+DISRUPTIVE := pytest e2e -m disruptive
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e e2e-replicas generate dist fanout bench chaos fuzz
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e-needs e2e e2e-replicas generate dist fanout bench chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -44,7 +47,11 @@ demo: up ## Diagnose three broken workloads. With MODEL=local, or another ModelE
 	@$(IN_CLUSTER) examples/triage/demo
 endif
 
-test: lint unit e2e ## Run all three of the following
+# The disruptive tests run one at a time and mostly wait, so the unit tests run beside them.
+test: lint e2e-needs ## Run all three of the following
+	$(IN_CLUSTER) $(PARALLEL)
+	$(UNIT) >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
+	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
 
 lint: tools ## Check style, types, layers, generated files and the chart
 	ruff check .
@@ -55,14 +62,16 @@ lint: tools ## Check style, types, layers, generated files and the chart
 	helm lint --strict --quiet charts/procfab
 
 unit: test-tools ## Run the tests that need no cluster
-	pytest tests -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(UNIT) $(ARGS)
 
-e2e: test-tools local-model frameworks busybox postgres ## Run the tests against the installed chart
-	$(IN_CLUSTER) pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
-	$(IN_CLUSTER) pytest e2e -m disruptive
+e2e-needs: test-tools local-model frameworks busybox postgres
 
-e2e-replicas: test-tools local-model frameworks busybox postgres ## Run the parallel e2e tests against two replicas
-	$(IN_CLUSTER) python -m e2e.on_replicas pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
+e2e: e2e-needs ## Run the tests against the installed chart
+	$(IN_CLUSTER) $(PARALLEL)
+	$(IN_CLUSTER) $(DISRUPTIVE)
+
+e2e-replicas: e2e-needs ## Run the parallel e2e tests against two replicas
+	$(IN_CLUSTER) python -m e2e.on_replicas $(PARALLEL)
 
 generate: tools ## Write the CRDs and the generated docs from the models
 	python -m procfab.generate

@@ -69,8 +69,7 @@ def test_it_has_a_home_the_gateway_and_its_rights_and_not_the_pods_token(ns, con
     process = contract(script, capabilities={"models": [model.name], "kubernetes": [READ_PODS]}).run()
     pod = Pod(ns, eventually(lambda: (s := process.status).get("progress") and s["pod"], "the command to run"))
     assert ns.allows(pod.user, "list", "pods")
-    eventually(lambda: pod.get()["status"]["phase"] == "Running", "the node to notice the containers")
-    eventually(lambda: "waiting" in ns.kubectl("logs", pod.name), "its standard error in the pod's log")
+    eventually(lambda: "waiting" in pod.log(), "its standard error in the pod's log")
     ns.kubectl("exec", pod.name, "-c", "procfab-command", "--", "touch", "/tmp/go")
 
     status = process.reaches("Succeeded")

@@ -7,6 +7,7 @@ import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.harness import Endpoint, Provider, eventually, store_key
+from e2e.harness.resources import Pod
 
 CALL = """
     import json, os, urllib.error, urllib.request
@@ -78,7 +79,7 @@ def test_keys_and_authorities_rotate_under_a_running_worker_and_no_key_shows_any
     assert agent.ask("local")["status"] == 403
     assert agent.status["pod"] == pod
     eventually(lambda: any(event["reason"] == "Denied" for event in ns.list("Event")), "an Event for the refusal")
-    seen = ns.kubectl("get", "procfab,pods,events,configmaps,secrets", "-o", "yaml") + ns.kubectl("logs", pod)
+    seen = ns.kubectl("get", "procfab,pods,events,configmaps,secrets", "-o", "yaml") + Pod(ns, pod).log()
     seen += str(endpoint.get()) + release.log()
     assert "OPENAI_API_KEY" in seen and not any(key in seen for key in keys)
 

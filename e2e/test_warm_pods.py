@@ -52,7 +52,7 @@ def test_an_unclaimed_pod_is_refused_by_the_gateway(ns):
     """
     contract = ns.contract("early", script, worker={"warm": 1})
     (name,) = unclaimed(ns, contract, 1)
-    eventually(lambda: "asked" in ns.kubectl("logs", name), "the code to load")
+    eventually(lambda: "asked" in Pod(ns, name).log(), "the code to load")
 
     assert "until a process claims it" in contract.run().result()
 

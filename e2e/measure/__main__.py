@@ -23,7 +23,7 @@ ROWS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--runs", type=int, default=7, help="of each start and wake-up (default: %(default)s)")
+    parser.add_argument("--runs", type=int, default=7, help="of each start, wake-up and rate (default: %(default)s)")
     parser.add_argument("--full", action="store_true", help="1,000 children and 10,000 residents, not a tenth of that")
     parser.add_argument("--publish", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()

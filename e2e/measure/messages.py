@@ -14,7 +14,7 @@ _COUNTER = """
         ctx.state["count"] = ctx.state.get("count", 0) + input
         return ctx.state["count"]
 """
-_RESIDENTS, _EACH, _WARM_UP, _ROUNDS = 20, 50, 5, 3
+_RESIDENTS, _EACH, _WARM_UP = 20, 50, 5
 
 
 def beside_temporal(bench: Bench) -> list[Figure]:
@@ -23,7 +23,7 @@ def beside_temporal(bench: Bench) -> list[Figure]:
     times = client("latency", name=names[0], count=200)
     rates: dict[str, list[float]] = defaultdict(list)
     counted: dict[str, Counter[str]] = defaultdict(Counter)
-    for _ in range(_ROUNDS):
+    for _ in range(bench.runs):
         for kind in shuffled(times):
             with bench.counting(counted[kind]):
                 rates[kind].append(client("rate", kind=kind, names=names, each=_EACH))
@@ -31,7 +31,7 @@ def beside_temporal(bench: Bench) -> list[Figure]:
     return [
         figure("HTTP message → answer, awake", "ms", times["fabric"], "Temporal", times["temporal"], Target(1)),
         figure(work, "", rates["fabric"], "Temporal", rates["temporal"], Target(1, is_floor=True)),
-        *costs("A message to a busy resident", counted["fabric"], _ROUNDS * _RESIDENTS * (_EACH + _WARM_UP)),
+        *costs("A message to a busy resident", counted["fabric"], bench.runs * _RESIDENTS * (_EACH + _WARM_UP)),
     ]
 
 

@@ -33,9 +33,9 @@ def run_a_tree(ns):
 
 
 @contextmanager
-def prometheus(target, folder):
+def prometheus(targets, folder):
     """Yields a function that gives the values of a query."""
-    scrape = {"job_name": "procfab", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
+    scrape = {"job_name": "procfab", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
     (folder / "config.yaml").write_text(json.dumps({"scrape_configs": [scrape]}))
     log = folder / "log"
     program = ROOT / ".dev/prometheus/usr/bin/prometheus"
@@ -64,7 +64,7 @@ def test_every_query_of_the_dashboard_returns_data(ns, release, tmp_path):
         for panel in panels
         if panel["type"] != "row"
     }
-    with release.forwarded("metrics") as target, prometheus(target, tmp_path) as query:
+    with release.each_forwarded("9090") as targets, prometheus(targets, tmp_path) as query:
         run_a_tree(ns)
         eventually(lambda: query(queries["Requests"][0]) == [2], "both requests to be counted")
         for title, expressions in queries.items():

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from e2e.harness.api import Api, Object, collection
 from e2e.harness.programs import ENVIRONMENT, kubectl, run
@@ -38,6 +38,12 @@ class Release:
                 yield re.findall(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
             finally:
                 forwarder.terminate()
+
+    @contextmanager
+    def each_forwarded(self, port: str) -> Iterator[list[str]]:
+        """The same, for every replica."""
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.forwarded(port, f"pod/{pod.rpartition('/')[2]}")) for pod in self._pods()]
 
     @contextmanager
     def stopped(self) -> Iterator[None]:

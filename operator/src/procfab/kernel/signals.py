@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from procfab.kernel.core import Kernel
@@ -36,22 +36,18 @@ class Signals:
                 waiter.set()
 
     async def pause(self, subject: str, longest: float) -> None:
-        """Until the subject changes. A change from before the call is missed, so keep it short, and look afterwards."""
-        looks = iter([False, True])
-
-        async def look() -> bool:
-            return next(looks)
-
-        await self.poll(subject, look, longest)
+        """Until the subject changes. A change from before the call is missed: keep it short, and look afterwards."""
+        if not self.is_dismissed:
+            with self._listening(subject) as changed, suppress(TimeoutError):
+                async with asyncio.timeout(longest):
+                    await changed.wait()
 
     async def poll(
         self, process: str, look: Callable[[], Awaitable[T]], patience: float, *, is_firm: bool = False
     ) -> T:
         """Looks whenever the process changes, until it finds something or its patience ends. A firm one stays on."""
-        changed = asyncio.Event()
-        self._waiting[process].add(changed)  # before the first look, so that no change falls between
         give_up = asyncio.get_running_loop().time() + patience
-        try:
+        with self._listening(process) as changed:  # before the first look, so that no change falls between
             while not (found := await look()) and (is_firm or not self.is_dismissed):
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(give_up):
@@ -60,7 +56,14 @@ class Signals:
                     break
                 changed.clear()
             return found
+
+    @contextmanager
+    def _listening(self, subject: str) -> Iterator[asyncio.Event]:
+        changed = asyncio.Event()
+        self._waiting[subject].add(changed)
+        try:
+            yield changed
         finally:
-            self._waiting[process].discard(changed)
-            if not self._waiting[process]:
-                del self._waiting[process]
+            self._waiting[subject].discard(changed)
+            if not self._waiting[subject]:
+                del self._waiting[subject]

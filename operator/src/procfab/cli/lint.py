@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -45,6 +46,12 @@ class Fault:
     message: str
 
 
+class Report(NamedTuple):
+    objects: int  # how many were checked
+    faults: list[Fault]
+    warnings: list[Fault]  # what can be applied, but is unlikely to be meant
+
+
 @dataclass
 class _Manifest:
     file: str
@@ -64,10 +71,11 @@ class _Manifest:
         return Fault(self.file, line, ": ".join(filter(None, (subject, path, message))))
 
 
-def check(paths: Iterable[str], namespace: str, values: str | None) -> tuple[int, list[Fault]]:
-    """How many objects were checked, and what is wrong. `namespace` is for those that name none."""
+def check(paths: Iterable[str], namespace: str, values: str | None) -> Report:
+    """`namespace` is for the objects that name none."""
     ceiling = _ceiling(values) if values else None
     faults: list[Fault] = []
+    warnings: list[Fault] = []
     manifests: list[_Manifest] = []
     for file in dict.fromkeys(file for path in paths for file in _files(path)):
         label = "stdin" if file == "-" else file
@@ -84,7 +92,7 @@ def check(paths: Iterable[str], namespace: str, values: str | None) -> tuple[int
         together = [manifest for manifest in manifests if manifest.metadata("namespace", namespace) == space]
         rules = _Rules(space, together, catalogue, ceiling)
         faults += [manifest.fault(*fault) for manifest in together for fault in rules.faults(manifest)]
-    return len(manifests), sorted(faults)
+    return Report(len(manifests), sorted(faults), sorted(warnings))
 
 
 def _files(path: str) -> list[str]:

@@ -37,13 +37,17 @@ def lint(session: Session, /, paths: tuple[str, ...], values: str | None, namesp
     """
     from procfab.cli.lint import check
 
-    count, faults = check(paths, namespace or session.namespace or "default", values)
+    count, faults, warnings = check(paths, namespace or session.namespace or "default", values)
+    for warning in warnings:
+        remark(line(f"{warning.file}:{warning.line}: warning: {warning.message}"))
     if session.wants_json:
         say(as_json([vars(fault) for fault in faults]))
     else:
         for fault in faults:
             say(line(f"{fault.file}:{fault.line}: {fault.message}"))
-        remark(f"Objects checked: {count}. Faults: {len(faults)}.")
+        remark(
+            f"Objects checked: {count}. Faults: {len(faults)}." + (f" Warnings: {len(warnings)}." if warnings else "")
+        )
     if faults:
         sys.exit(FAILED)
 

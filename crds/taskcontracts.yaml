@@ -538,6 +538,14 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
                     type: string
+                  fallbackModels:
+                    description: Granted models to try, in order, while the provider of the one that was asked for is unavailable.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 32
+                    type: array
                   recovery:
                     properties:
                       contract:
@@ -645,6 +653,40 @@ spec:
 
                       `$PROCFAB_RESULT` or on standard output. As in any pod, `$(NAME)` is replaced by a variable, and `$$`
                       by `$`.'
+                  agent:
+                    properties:
+                      parameters:
+                        description: Options for each of its model calls, as `ctx.chat` takes them, such as `temperature`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      without:
+                        description: Its own tools to leave out. `cancel_alarm` goes with `set_alarm`.
+                        items:
+                          enum:
+                          - ask_person
+                          - set_alarm
+                          - cancel_alarm
+                          - poll
+                          - load_document
+                          - kube_list
+                          - kube_get
+                          - kube_logs
+                          - kube_events
+                          - kube_create
+                          - kube_patch
+                          - kube_update
+                          - kube_delete
+                          type: string
+                        maxItems: 32
+                        type: array
+                      patience:
+                        description: 'How long it waits for a provider that is unavailable, but at most half of the time to
+                          its deadline. Default: 5m.'
+                        maxLength: 32
+                        pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
+                        type: string
+                    type: object
+                    description: Settings of the built-in agent.
                   warm:
                     description: 'Unclaimed pods kept ready, within `maxPods`. They hold `secrets`, but no rights until a
                       process claims one. Default: 0.'
@@ -841,6 +883,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set only one of script, handler and command
                   rule: '[has(self.script), has(self.handler), has(self.command)].filter(x, x).size() <= 1'
+                - message: agent is for the built-in agent, which does not run beside script, handler or command
+                  rule: '!has(self.agent) || !(has(self.script) || has(self.handler) || has(self.command))'
                 - message: a warm pod cannot have a process's workspace
                   rule: '!has(self.workspace) || !has(self.warm) || self.warm == 0'
                 description: The code that runs, and the pod around it. With no code, the built-in agent runs.
@@ -851,6 +895,9 @@ spec:
             - message: name a model in capabilities.models for the built-in agent, or give the worker code
               rule: (has(self.worker) && (has(self.worker.script) || has(self.worker.handler) || has(self.worker.command)))
                 || (has(self.capabilities) && has(self.capabilities.models) && size(self.capabilities.models) > 0)
+            - message: each of failure.fallbackModels must also be in capabilities.models
+              rule: '!has(self.failure) || !has(self.failure.fallbackModels) || self.failure.fallbackModels.all(m, has(self.capabilities)
+                && has(self.capabilities.models) && m in self.capabilities.models)'
             description: What a worker must do, what it may touch and what it may spend.
           status:
             properties:

@@ -66,8 +66,9 @@ class Rig:
     async def start_gateway(self):
         kernel, catalogue, app = self.world.kernel, self.admin.catalogue, web.Application(client_max_size=2**25)
         providers = Providers(lambda _: asyncio.sleep(0))
-        ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, providers, self._identify).mount(app)
-        ToolRoutes(kernel, catalogue, self._servers, self._runner, self._identify).mount(app)
+        models = ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, providers, self._identify)
+        models.mount(app)
+        ToolRoutes(kernel, self._servers, self._runner, self._identify, models.capabilities).mount(app)
         self._site = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await self._site.setup()
         await web.TCPSite(self._site, "127.0.0.1", self._port).start()

@@ -10,6 +10,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from procfab.gateway.models.provider import Providers
+from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.kernel import decisions
@@ -39,7 +41,9 @@ async def gateway(world, admin, servers, runner):
         return callers[0]
 
     app = web.Application(middlewares=[workers._errors])
-    ToolRoutes(world.kernel, admin.catalogue, servers, runner, identify).mount(app)
+    models = ModelRoutes(world.kernel, None, admin.catalogue, Providers(), identify)
+    models.mount(app)
+    ToolRoutes(world.kernel, servers, runner, identify, models.capabilities).mount(app)
     async with TestClient(TestServer(app, handler_cancellation=True)) as client:
         yield client
 
@@ -169,8 +173,11 @@ async def test_capabilities_describe_all_that_the_contract_grants(world, host, g
     expected = {
         "models": [
             {"name": name, "api": "OpenAI", "model": f"{name}-1", "contextWindow": 8000, "maxOutputTokens": None}
+            | {"dialect": "Auto"}
             for name in ("smart", "fast")
         ],
+        "fallbackModels": [],
+        "agent": {"parameters": {}, "without": [], "patience": 300},
         "tools": [{"server": "kit", "name": "echo", "description": "Returns the text.", "inputSchema": schema}],
         "toolErrors": [],
         "delegates": [{"name": "helper", "task": "helper", "inputSchema": {"type": "object"}}],

@@ -119,6 +119,20 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              dialect:
+                description: 'Which of OpenAI''s APIs `ctx.chat` and the built-in agent speak. Auto starts with chat completions,
+                  and changes
+
+                  to Responses when the provider asks for that. Default: Auto.'
+                enum:
+                - Auto
+                - Chat
+                - Responses
+                type: string
+              parameters:
+                description: Body fields for the calls that do not set them, such as `reasoning_effort`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               price:
                 properties:
                   input:
@@ -132,7 +146,7 @@ spec:
                     description: 'For input tokens read from the provider''s cache. Default: `input`.'
                   cacheWrite:
                     x-kubernetes-preserve-unknown-fields: true
-                    description: 'For input tokens written to the provider''s cache. Default: `input`.'
+                    description: 'For input tokens written to the provider''s cache. Default: 1.25 times `input`.'
                 required:
                 - input
                 - output
@@ -150,7 +164,8 @@ spec:
                 maximum: 1000000
                 minimum: 1
                 type: integer
-                description: 'The most that one call may generate. Default: no cap, and 4096 for a call that sets no limit.'
+                description: 'The most that one call may generate. Default: no cap, and up to 32,000 for a call that sets
+                  no limit.'
               passThrough:
                 description: Request fields, tool types and content types to allow although budgets may miss what they cost.
                 items:
@@ -162,6 +177,9 @@ spec:
             - baseURL
             - model
             type: object
+            x-kubernetes-validations:
+            - message: 'only api: OpenAI has dialects'
+              rule: self.api == 'OpenAI' || !has(self.dialect) || self.dialect == 'Auto'
             description: A model that contracts may be granted.
           status:
             properties:

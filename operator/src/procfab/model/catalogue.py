@@ -4,10 +4,11 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from procfab.model.fields import DataKey, Model, ObjectName, Positive, PositiveDuration
+from procfab.model.fields import DataKey, Model, ObjectName, Positive, PositiveDuration, cel
 from procfab.model.money import Usd
+from procfab.model.parameters import Parameters
 
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/@?#]+(/[^\s#]*)?$", max_length=2048)]
 HeaderName = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_]+$", max_length=128)]
@@ -47,7 +48,7 @@ class Price(Model):
     cached_input: Usd | None = None
     """For input tokens read from the provider's cache. Default: `input`."""
     cache_write: Usd | None = None
-    """For input tokens written to the provider's cache. Default: `input`."""
+    """For input tokens written to the provider's cache. Default: 1.25 times `input`."""
 
     @field_validator("*")
     @classmethod
@@ -58,19 +59,30 @@ class Price(Model):
 
 
 class ModelEndpointSpec(Listing):
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            ("self.api == 'OpenAI' || !has(self.dialect) || self.dialect == 'Auto'", "only api: OpenAI has dialects")
+        )
+    )
+
     api: Literal["OpenAI", "Anthropic"]
     """The API that it speaks."""
     base_url: Url = Field(alias="baseURL")
     """As that API's own SDK takes it."""
     model: str = Field(min_length=1, max_length=256)
     """The provider's name for the model."""
+    dialect: Literal["Auto", "Chat", "Responses"] = "Auto"
+    """Which of OpenAI's APIs `ctx.chat` and the built-in agent speak. Auto starts with chat completions, and changes
+    to Responses when the provider asks for that."""
+    parameters: Parameters = Field({})
+    """Body fields for the calls that do not set them, such as `reasoning_effort`."""
     price: Price | None = None
     """US dollars for a million tokens. A `usd` budget needs it."""
     context_window: int | None = Field(None, ge=1, le=10**9)
     """Tokens that the model can hold. The built-in agent compacts its conversation near this, and a call that sets
     no output limit is given at most half."""
     max_output_tokens: Positive | None = None
-    """The most that one call may generate. Default: no cap, and 4096 for a call that sets no limit."""
+    """The most that one call may generate. Default: no cap, and up to 32,000 for a call that sets no limit."""
     pass_through: list[str] = Field([], max_length=64)
     """Request fields, tool types and content types to allow although budgets may miss what they cost."""
 

@@ -180,6 +180,8 @@ class Failure(Model):
     """New attempts after a failed one."""
     backoff: Duration = "5s"
     """The wait before the first retry. It doubles each time, up to an hour."""
+    fallback_models: list[Name] = Field([], max_length=32)
+    """Granted models to try, in order, while the provider of the one that was asked for is unavailable."""
     recovery: ContractRef | None = None
     """A Recovery that decides what follows when the retries are spent. It is given `{task, input, attempts}`."""
     escalate: bool = False
@@ -217,7 +219,12 @@ class ContractSpec(Model):
                 " || has(self.worker.command)))"
                 " || (has(self.capabilities) && has(self.capabilities.models) && size(self.capabilities.models) > 0)",
                 "name a model in capabilities.models for the built-in agent, or give the worker code",
-            )
+            ),
+            (
+                "!has(self.failure) || !has(self.failure.fallbackModels) || self.failure.fallbackModels.all(m,"
+                " has(self.capabilities) && has(self.capabilities.models) && m in self.capabilities.models)",
+                "each of failure.fallbackModels must also be in capabilities.models",
+            ),
         )
     )
 

@@ -15,6 +15,7 @@ from procfab.model.fields import (
     Quantity,
     cel,
 )
+from procfab.model.parameters import Parameters
 
 EnvName = Annotated[
     str,
@@ -101,12 +102,42 @@ class Workspace(Model):
     """Default: the cluster's default class."""
 
 
+AgentTool = Literal[
+    "ask_person",
+    "set_alarm",
+    "cancel_alarm",
+    "poll",
+    "load_document",
+    "kube_list",
+    "kube_get",
+    "kube_logs",
+    "kube_events",
+    "kube_create",
+    "kube_patch",
+    "kube_update",
+    "kube_delete",
+]
+
+
+class Agent(Model):
+    parameters: Parameters = Field({})
+    """Options for each of its model calls, as `ctx.chat` takes them, such as `temperature`."""
+    without: list[AgentTool] = Field([], max_length=32)
+    """Its own tools to leave out. `cancel_alarm` goes with `set_alarm`."""
+    patience: Duration = "5m"
+    """How long it waits for a provider that is unavailable, but at most half of the time to its deadline."""
+
+
 class Worker(Model):
     model_config = ConfigDict(
         json_schema_extra=cel(
             (
                 "[has(self.script), has(self.handler), has(self.command)].filter(x, x).size() <= 1",
                 "set only one of script, handler and command",
+            ),
+            (
+                "!has(self.agent) || !(has(self.script) || has(self.handler) || has(self.command))",
+                "agent is for the built-in agent, which does not run beside script, handler or command",
             ),
             (
                 "!has(self.workspace) || !has(self.warm) || self.warm == 0",
@@ -126,6 +157,8 @@ class Worker(Model):
     )
     """A program in the image, and its arguments. It reads the file `$PROCFAB_INPUT`, and answers in the file
     `$PROCFAB_RESULT` or on standard output. As in any pod, `$(NAME)` is replaced by a variable, and `$$` by `$`."""
+    agent: Agent = Agent()
+    """Settings of the built-in agent."""
     warm: int = Field(0, ge=0, le=1000)
     """Unclaimed pods kept ready, within `maxPods`. They hold `secrets`, but no rights until a process claims one."""
     max_pods: Positive | None = None

@@ -23,7 +23,7 @@ from procfab.kernel.model_calls import Grant
 from procfab.kube.catalogue import Catalogue, Unusable
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import ModelEndpointSpec
-from procfab.model.fields import Json, Object
+from procfab.model.fields import Json, Object, seconds
 from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.reasons import Cause, Reason
 from procfab.model.spend import Quote
@@ -122,6 +122,27 @@ class ModelRoutes:
     async def _describe(self, api: Api, request: web.Request, caller: Caller) -> web.Response:
         grant = await self.kernel.run(model_calls.grant, caller)
         return web.json_response(_card(*self._match(grant, api, request.match_info["model"])))
+
+    def capabilities(self, grant: Grant) -> Object:
+        """What `ctx.chat` and the built-in agent need to know."""
+        models = [
+            {
+                "name": name,
+                "api": spec.api,
+                "dialect": "Messages" if spec.api == "Anthropic" else spec.dialect,
+                "model": spec.model,
+                "contextWindow": spec.context_window,
+                "maxOutputTokens": spec.max_output_tokens,
+            }
+            for name, spec in self._granted(grant).items()
+            if spec.is_open_to(grant.namespace)
+        ]
+        agent = grant.spec.worker.agent
+        return {
+            "models": models,
+            "fallbackModels": grant.spec.failure.fallback_models,
+            "agent": agent.model_dump(mode="json") | {"patience": seconds(agent.patience)},
+        }
 
     def _granted(self, grant: Grant) -> dict[str, ModelEndpointSpec]:
         found = {name: self.catalogue.lookup(MODEL_ENDPOINT, name) for name in grant.models}

@@ -12,19 +12,16 @@ from procfab.kernel import model_calls
 from procfab.kernel.callers import Caller
 from procfab.kernel.core import Kernel
 from procfab.kernel.model_calls import Grant
-from procfab.kube.catalogue import Catalogue
-from procfab.model import kinds
-from procfab.model.catalogue import ModelEndpointSpec
 from procfab.model.fields import Object
 
 
 @dataclass(frozen=True)
 class ToolRoutes:
     kernel: Kernel
-    catalogue: Catalogue
     servers: Servers
     runner: Runner
     identify: Callable[[str], Awaitable[Caller]]  # by token
+    models: Callable[[Grant], Object]  # what the capabilities say of models
 
     def mount(self, app: web.Application) -> None:
         app.router.add_get("/gateway/capabilities", self._capabilities)
@@ -48,27 +45,13 @@ class ToolRoutes:
         rules = grant.spec.capabilities.kubernetes
         return web.json_response(
             {
-                "models": self._models(grant),
                 "tools": [_describe(server, tool) for server, tools in offer.tools.items() for tool in tools],
                 "toolErrors": [{"server": server, "message": message} for server, message in offer.errors.items()],
                 "kubernetes": [rule.model_dump(mode="json", by_alias=True, exclude_none=True) for rule in rules],
             }
+            | self.models(grant)
             | await self.kernel.run(model_calls.callees, caller)
         )
-
-    def _models(self, grant: Grant) -> list[Object]:
-        return [
-            {
-                "name": name,
-                "api": spec.api,
-                "model": spec.model,
-                "contextWindow": spec.context_window,
-                "maxOutputTokens": spec.max_output_tokens,
-            }
-            for name in grant.models
-            if isinstance(spec := self.catalogue.lookup(kinds.MODEL_ENDPOINT, name), ModelEndpointSpec)
-            and spec.is_open_to(grant.namespace)
-        ]
 
 
 def _describe(server: str, tool: Object) -> Object:

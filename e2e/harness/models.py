@@ -41,20 +41,28 @@ def store_key(ns: Namespace, key: str) -> Object:
 
 
 class Provider:
-    """`scripted.py` in a pod of the namespace. That file describes the replies."""
+    """The package `scripted` in a pod of the namespace. Its docstring describes the replies and the profiles."""
 
-    def __init__(self, ns: Namespace, *replies: Object) -> None:
+    def __init__(self, ns: Namespace, *replies: Object, profile: str | None = None) -> None:
         self._ns = ns
-        self._pod, self.address = serve(ns, "provider", Path(scripted.__file__), scripted.PORT)
+        self._pod, self.address = serve(ns, "provider", Path(scripted.__file__).parent, scripted.PORT)
+        self.use_profile(profile)
         self.script(*replies)
 
     def endpoint(self, name: str = "model", api: str = "OpenAI", *, tls: bool = False, **spec: Any) -> Endpoint:
         origin = f"https://{self.address}:{scripted.TLS_PORT}" if tls else f"http://{self.address}:{scripted.PORT}"
         usual = {"api": api, "baseURL": f"{origin}/v1" if api == "OpenAI" else origin, "model": "scripted-1"}
+        if profile := scripted.PROFILES.get(self._profile):
+            usual = {"api": profile.api, "baseURL": origin + profile.base_path, "model": profile.model}
         return Endpoint.create(self._ns, name, **usual | spec)
 
     def script(self, *replies: Object) -> None:
         self._order(script=replies)
+
+    def use_profile(self, profile: str | None) -> None:
+        """Later endpoints have that provider's API, path and model."""
+        self._profile = profile
+        self._order(profile=profile)
 
     def require_key(self, key: str) -> None:
         self._order(key=key)
@@ -68,6 +76,10 @@ class Provider:
     @property
     def calls(self) -> list[Object]:
         return self._order(look=True)
+
+    @property
+    def refusals(self) -> list[str]:
+        return [call["refusal"] for call in self.calls if "refusal" in call]
 
     def _order(self, **order: Any) -> list[Object]:
         return self._ns.api.call("POST", f"{self._pod}:{scripted.PORT}/proxy/control", order)

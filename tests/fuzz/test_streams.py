@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import strategies as st
 
-from e2e.harness import scripted
+from e2e.harness.scripted.profile import Lenient, Request
 from procfab.cli.operator import _parsed
 from procfab.gateway.models import sse
 from procfab_worker import ModelError, Reply
@@ -25,9 +25,9 @@ LINES = st.lists(st.text("a: {}é", max_size=5).map(lambda text: f"data: {text}|
 
 def _said(route):
     """A provider's whole answer, and the same as events."""
-    reply = scripted._complete({"text": "a b", "calls": [{"name": "f", "arguments": {"n": 1}}]}, {})
-    body = route.body | {"stream_options": {"include_usage": True}}
-    return scripted._SPEAKERS[repr(route)](body, reply)
+    provider, request = Lenient(), Request(route.path, route.body | {"stream_options": {"include_usage": True}}, {})
+    reply = provider.complete(request, {"text": "a b", "calls": [{"name": "f", "arguments": {"n": 1}}]})
+    return provider.answer(request, reply)
 
 
 SAID = {route.path: _said(route) for route in models.GENERATING}

@@ -63,6 +63,8 @@ def test_it_has_a_home_the_gateway_and_its_rights_and_not_the_pods_token(ns, con
         cat $HOME/reply
         ls /var/run/secrets
         wget -qO- ${PROCFAB_MCP_URL%/mcp}/../worker/v1/hello --post-data '{}' 2>&1 || true
+        orphan=$(sleep 0.05 & echo $!)
+        while [ -e /proc/$orphan ]; do sleep 0.05; done  # a zombie would stay
         echo waiting >&2
         until [ -e /tmp/go ]; do sleep 0.1; done
     """

@@ -74,7 +74,7 @@ def test_a_turn_that_does_nothing_for_the_stall_timeout_fails(ns):
 
 
 def test_a_worker_that_freezes_is_noticed_and_replaced(ns):
-    # PID 1 cannot send itself SIGSTOP. A C call that keeps the interpreter's lock stops every thread as surely.
+    # A C call that keeps the interpreter's lock stops every thread.
     script = """
         import ctypes
 

@@ -49,6 +49,33 @@ def test_secrets_reach_the_worker_and_appear_nowhere_else(ns, release):
     assert [value for value in values.values() if value in visible] == []
 
 
+def test_a_handler_may_start_other_processes(ns):
+    ns.create("Secret", "pager", stringData={"token": "made-up-token-4711"})
+    script = """
+        import multiprocessing, subprocess
+
+        def square(n):
+            return n * n
+
+        async def on_input(ctx, input):
+            for method in ("spawn", "forkserver", "fork"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(method, pool.map(square, [4]))
+            orphans = subprocess.getoutput("for n in 1 2 3; do sleep 0.05 & echo $!; done").split()
+            while any(Path("/proc", orphan).exists() for orphan in orphans):
+                await asyncio.sleep(0.05)
+            print(subprocess.call("exit 3", shell=True), await (await asyncio.create_subprocess_shell("exit 4")).wait())
+            subprocess.run("echo $PAGER_TOKEN; ls /absent", shell=True, check=True)
+    """
+    secrets = [{"name": "pager", "key": "token", "env": "PAGER_TOKEN"}]
+    process = ns.contract("forking", script, capabilities={"secrets": secrets}).run()
+
+    lines = process.reaches("Failed", "WorkerError")["logTail"].splitlines()
+
+    assert lines[:5] == ["spawn [16]", "forkserver [16]", "fork [16]", "3 4", "***"]
+    assert "No such file or directory" in lines[5]
+
+
 def test_env_user_and_writable_folders(ns):
     ns.create("ConfigMap", "settings", data={"region": "north"})
     env = [

@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -20,18 +19,18 @@ def mask(monkeypatch):
 
 @pytest.mark.parametrize("size", [1, 3, 8, 100])
 def test_a_secret_is_masked_however_the_writes_split_it(mask, size, tmp_path):
-    text, tail = f"s3 {SECRET}{SECRET} s3cr3t-é\n", logs.Tail()
+    text = f"s3 {SECRET}{SECRET} s3cr3t-é\n"
     with (tmp_path / "log").open("wb") as file:
-        stream = logs.tee(file.fileno(), mask, tail)
+        stream = logs.masked(file.fileno(), mask)
         for start in range(0, len(text), size):
             stream.write(text[start : start + size])
-        assert (tmp_path / "log").read_text() == tail.text() == "s3 ****** s3cr3t-é\n"
+        assert (tmp_path / "log").read_text() == "s3 ****** s3cr3t-é\n"
 
 
-def test_the_tail_is_the_last_4_kib(mask):
+def test_the_tail_is_the_last_4_kib():
     tail = logs.Tail()
-    with open(os.devnull, "wb") as file:  # noqa: PTH123
-        print("é" * 5000, "end", file=logs.tee(file.fileno(), mask, tail))
+    for text in ("é" * 5000, " end\n"):
+        tail.add(text.encode())
     assert tail.text() == "é" * 2045 + " end\n"
 
 

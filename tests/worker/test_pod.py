@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -39,14 +40,14 @@ async def start(tmp_path):
         env = os.environ | {"PROCFAB_URL": server.url, "PROCFAB_TOKEN_FILE": str(tmp_path / "token"), **env}
         command = [sys.executable, "-P", "-m", "procfab_worker"]
         pod = await asyncio.create_subprocess_exec(
-            *command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            *command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
         )
         stack.push_async_callback(stop, pod)
         return pod
 
     async def stop(pod):
-        if pod.returncode is None:
-            pod.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pod.pid, signal.SIGKILL)
         await pod.wait()
 
     async with contextlib.AsyncExitStack() as stack:
@@ -135,6 +136,98 @@ def on_input(ctx, input):
     assert log.startswith("loading ***\nWARNING:root:using ***\n***\nTraceback")
     assert log.endswith("PermissionError: ***\n")
     assert peer.ending == {"turn": 7, "reason": "WorkerError", "message": "PermissionError: ***", "logTail": log}
+
+
+async def test_what_subprocesses_and_c_code_write_is_in_the_log_and_its_tail_in_order_and_masked(start):
+    script = """
+import ctypes, os, subprocess, sys
+
+def on_input(ctx, input):
+    print("one")
+    subprocess.run("echo two >&2; echo three; printf hun; sleep 0.05; echo ter2; echo four >/dev/stderr", shell=True)
+    ctypes.PyDLL(None).write(2, b"five hunter2\\n", 13)
+    sys.stdout.write("hun"), sys.stderr.write("six\\n"), sys.stdout.write("ter2\\n")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    raise KeyError("seven")
+"""
+    peer = Peer(hello={"script": script, "secrets": {"env": ["PAGER_TOKEN"], "files": []}})
+    _, log = await ending(await start(peer, PAGER_TOKEN="hunter2"))
+    assert log.startswith("one\ntwo\nthree\n***\nfour\nfive ***\nsix\n***\nTraceback")
+    assert log.endswith("KeyError: 'seven'\n")
+    assert peer.ending["logTail"] == log
+
+
+async def test_no_amount_of_output_stops_a_handler_that_blocks_its_loop_or_holds_the_interpreters_lock(start):
+    script = """
+import ctypes, os, subprocess
+
+def on_input(ctx, input):
+    subprocess.run("yes a | head -c 1000000; yes b | head -c 1000000 >&2", shell=True)
+    ctypes.PyDLL(None).write(1, b"c" * 10**6, 10**6)
+    os.set_blocking(1, False)
+    print("d" * 10**6, end="")
+    return "done"
+"""
+    peer = Peer(hello={"script": script})
+    code, log = await ending(await start(peer))
+    assert (code, peer.ending["answer"]) == (0, "done")
+    assert log == "a\n" * 500_000 + "b\n" * 500_000 + "c" * 10**6 + "d" * 10**6
+
+
+@pytest.mark.parametrize(("end", "code"), [("os._exit(3)", 3), ("os.kill(os.getpid(), 9)", 137)])
+async def test_a_crash_keeps_its_exit_code_and_its_last_words_and_waits_for_no_subprocess(start, end, code):
+    script = f"""
+import os, subprocess
+
+def on_input(ctx, input):
+    subprocess.Popen(["sleep", "1000"])
+    os.write(2, b"hunter2 was enough")
+    {end}
+"""
+    peer = Peer(hello={"script": script, "secrets": {"env": ["PAGER_TOKEN"], "files": []}})
+    assert await ending(await start(peer, PAGER_TOKEN="hunter2")) == (code, "*** was enough")
+
+
+async def test_a_signal_reaches_the_scripts_handler_and_one_with_no_handler_ends_nothing(start):
+    script = "import os, signal\nsignal.signal(signal.SIGUSR1, lambda *_: os._exit(5))" + SLEEPER
+    peer = Peer(hello={"script": script, "heartbeatSeconds": 0.01})
+    pod = await start(peer)
+    await peer.until(lambda: peer.bodies("wait"))
+    pod.send_signal(signal.SIGHUP)
+    beats = len(peer.bodies("heartbeat"))
+    await peer.until(lambda: len(peer.bodies("heartbeat")) > beats + 1)
+    pod.send_signal(signal.SIGUSR1)
+    assert await ending(pod) == (5, "before")
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver", "fork"])
+async def test_a_process_pool_takes_the_scripts_functions_classes_and_exceptions(start, method):
+    script = """
+import asyncio, dataclasses, multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+@dataclasses.dataclass
+class Tile:
+    side: int
+    unit: str = "µm"
+
+class TooSmall(Exception):
+    pass
+
+def doubled(tile):
+    if not tile.side:
+        raise TooSmall
+    print("doubling")
+    return Tile(tile.side * 2)
+
+async def on_input(ctx, input):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context(input)) as pool:
+        tile = await asyncio.get_running_loop().run_in_executor(pool, doubled, Tile(4))
+        return [tile == Tile(8), type(pool.submit(doubled, Tile(0)).exception()) is TooSmall]
+"""
+    peer = Peer(hello={"script": script}, event=method)
+    code, log = await ending(await start(peer, PYTHONWARNINGS="ignore"))
+    assert (code, log, peer.ending["answer"]) == (0, "doubling\n", [True, True])
 
 
 async def test_missing_settings_are_named(start):

@@ -22,6 +22,10 @@ def main() -> None:
     sys.path.append(os.getcwd())  # noqa: PTH109 - a `handler` may live in the image's working directory
 
     gc.disable()  # imports make little garbage, and no later collection need walk what they made
+    from procfab_worker import supervisor
+
+    log = supervisor.start()
+
     import asyncio
     from collections.abc import Callable
 
@@ -42,7 +46,7 @@ def main() -> None:
 
         load = command.await_launcher(folder)
     link = HttpLink(url, token_file)
-    host = PodHost(link, lambda: HttpLink(url, token_file))
+    host = PodHost(link, lambda: HttpLink(url, token_file), log)
     try:
         asyncio.run(Worker(link, host=host, load=load).run())
     except Refused as error:

@@ -17,6 +17,9 @@ class Host:
         self._any_progress = asyncio.Event()
         self._sending = asyncio.Lock()
 
+    def learn_secrets(self, variables: list[str], files: list[str]) -> None:
+        self.mask.learn(variables, files)
+
     def greeted(self, hello: Message) -> None:
         """The kernel has answered, and the worker's code is about to load."""
         self._loop = asyncio.get_running_loop()

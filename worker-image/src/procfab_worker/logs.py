@@ -2,6 +2,7 @@
 
 import io
 import os
+import select
 import threading
 from typing import Any
 
@@ -23,15 +24,25 @@ class Tail:
         return self._data.decode(errors="ignore").replace("\0", "")
 
 
-class _Tee(io.RawIOBase):
-    """Writes before it returns, so that a pod killed a moment later has still logged the line."""
+def write(descriptor: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # a subprocess can make the pipe that it shares non-blocking
+            select.select([], [descriptor], [])
 
-    _lock = threading.RLock()  # one for all: they share a tail
 
-    def __init__(self, descriptor: int, mask: Mask, tail: Tail) -> None:
+class _Masked(io.RawIOBase):
+    """Writes before it returns, so that a runtime killed a moment later has still logged the line.
+
+    The supervisor masks too, but cannot find a secret whose halves have another stream's text between them.
+    """
+
+    _lock = threading.RLock()
+
+    def __init__(self, descriptor: int, mask: Mask) -> None:
         self.name = descriptor
         self._mask = mask
-        self._tail = tail
         self._held = b""
 
     def writable(self) -> bool:
@@ -44,20 +55,18 @@ class _Tee(io.RawIOBase):
         written = bytes(data)
         with self._lock:
             shown, self._held = self._mask.stream(self._held + written)
-            self._tail.add(shown)
-            while shown:
-                shown = shown[os.write(self.name, shown) :]
+            write(self.name, shown)
         return len(written)
 
 
 def _unlock_in_child() -> None:
-    _Tee._lock = threading.RLock()  # the thread that held it does not exist after a fork
+    _Masked._lock = threading.RLock()  # the thread that held it does not exist after a fork
 
 
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def tee(descriptor: int, mask: Mask, tail: Tail) -> io.TextIOWrapper:
+def masked(descriptor: int, mask: Mask) -> io.TextIOWrapper:
     """A replacement for `sys.stdout` or `sys.stderr`."""
-    raw = _Tee(descriptor, mask, tail)
+    raw = _Masked(descriptor, mask)
     return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", write_through=True)

@@ -1,7 +1,6 @@
-"""The host of a worker that has a process to itself: it owns the log, a heartbeat thread and the exit."""
+"""The host of a worker that has a process to itself: it owns the standard streams, a heartbeat thread and the exit."""
 
 import asyncio
-import contextlib
 import os
 import sys
 import threading
@@ -12,18 +11,25 @@ from typing import NoReturn
 from procfab_worker import logs
 from procfab_worker.host import Host
 from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
+from procfab_worker.supervisor import PodLog
 
 PROGRESS_SPACING_SECONDS = 0.1  # a handler that reports in a tight loop makes ten calls a second
 
 
 class PodHost(Host):
-    def __init__(self, link: Link, new_link: Callable[[], Link]) -> None:
+    def __init__(self, link: Link, new_link: Callable[[], Link], log: PodLog) -> None:
         super().__init__(link)
+        self.tail = self._log = log
         self._new_link = new_link
         self._changed = threading.Condition()  # guards the turn and the progress
         self._flushes: list[asyncio.Event] = []
-        sys.stdout = logs.tee(1, self.mask, self.tail)
-        sys.stderr = self._stderr = logs.tee(2, self.mask, self.tail)
+        sys.stdout = logs.masked(1, self.mask)
+        sys.stderr = logs.masked(2, self.mask)
+
+    def learn_secrets(self, variables: list[str], files: list[str]) -> None:
+        super().learn_secrets(variables, files)
+        if variables or files:
+            self._log.learn(variables, files)
 
     def greeted(self, hello: Message) -> None:
         super().greeted(hello)
@@ -32,10 +38,6 @@ class PodHost(Host):
     def fenced(self, stay: float = 0) -> NoReturn:
         time.sleep(stay)  # or until SIGTERM; the event loop stands still meanwhile
         os._exit(0)
-
-    def log(self, text: str) -> None:
-        with contextlib.suppress(ValueError, OSError):  # the handler may have closed it
-            self._stderr.write(text)
 
     def set_turn(self, turn: object) -> None:
         with self._changed:

@@ -42,12 +42,12 @@ class Worker:
 
     async def _serve(self, hello: Message) -> NoReturn:
         secrets = hello["secrets"]["env"], hello["secrets"]["files"]
-        self._host.mask.learn(*secrets)
+        self._host.learn_secrets(*secrets)
         self._host.greeted(hello)
         with contextlib.closing(self._load(hello)) as runner:
             while True:
                 if turn := (await self._link.call("next", {}))["turn"]:
-                    self._host.mask.learn(*secrets)  # the kubelet updates mounted Secrets
+                    self._host.learn_secrets(*secrets)  # the kubelet updates mounted Secrets
                     self.turn = Turn(self._link, self._host, runner, self._kube, self._gateway, hello, turn)
                     await self.turn.run()
                     self.turn = None

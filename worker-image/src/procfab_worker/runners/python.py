@@ -1,11 +1,13 @@
 """`script` and `handler` workers: a module with `on_input`, and perhaps `on_child_exit` and `on_alarm`."""
 
+import contextlib
 import importlib
 import inspect
 import itertools
 import linecache
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -21,7 +23,7 @@ class PythonRunner:
     def __init__(self, load: Callable[[], ModuleType], description: str) -> None:
         """Load now, while the pod may still be unclaimed. A failure is kept, for the turns to report."""
         self.module = ""
-        self._script: str | None = None
+        self._cleanup = contextlib.ExitStack()
         self._code: ModuleType | None = None
         self._problem = f"{description} defines no function on_input(ctx, input)"
         self._cause: BaseException | None = None
@@ -42,8 +44,16 @@ class PythonRunner:
         names = (f"procfab_script{number or ''}" for number in itertools.count())
         module = ModuleType(next(name for name in names if name not in sys.modules))
         sys.modules[module.__name__] = module
-        runner = cls(lambda: _execute(source, filename, module), "the script")
-        runner._script = module.__name__
+        cleanup = contextlib.ExitStack()
+        cleanup.callback(sys.modules.pop, module.__name__, None)
+
+        def load() -> ModuleType:
+            cleanup.enter_context(_importable(module.__name__, source, filename))
+            execute(source, filename, vars(module))
+            return module
+
+        runner = cls(load, "the script")
+        runner._cleanup = cleanup
         return runner
 
     async def handle(self, ctx: Context, kind: str, event: Any) -> object:
@@ -60,15 +70,31 @@ class PythonRunner:
         return await answer if inspect.isawaitable(answer) else answer
 
     def close(self) -> None:
-        if self._script:
-            sys.modules.pop(self._script, None)
+        self._cleanup.close()
 
 
-def _execute(source: str, filename: str | None, module: ModuleType) -> ModuleType:
+@contextlib.contextmanager
+def _importable(name: str, source: str, filename: str | None) -> Iterator[None]:
+    """Put the script on `sys.path`, where a pool's new interpreter looks for the functions and classes it is sent."""
+    folder = f"/tmp/.procfab-{os.urandom(8).hex()}"  # tempfile and pathlib are slow to import
+    os.mkdir(folder, 0o700)  # noqa: PTH102
+    with open(f"{folder}/{name}.py", "x", encoding="ascii") as file:  # noqa: PTH123
+        file.write(f"import {__name__}\n{__name__}.execute({source!a}, {filename!a}, globals())\n")
+    sys.path.append(folder)
+    try:
+        yield
+    finally:
+        import shutil
+
+        sys.path[:] = [entry for entry in sys.path if entry != folder]
+        sys.path_importer_cache.pop(folder, None)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def execute(source: str, filename: str | None, namespace: dict[str, Any]) -> None:
     if filename:
-        module.__file__ = filename
+        namespace["__file__"] = filename
     else:
         filename = f"<script {values.digest(source)[:6]}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)  # for tracebacks
-    exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
-    return module
+    exec(compile(source, filename, "exec", dont_inherit=True), namespace)

@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 
@@ -40,6 +41,74 @@ def test_prose_keeps_its_lines(read):
     assert read("notes.txt", "note: 1\n", as_text=True) == "note: 1\n"
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.MD", "a.log"])
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Fault: login hangs since change #7 went out",
+        "Summary: login hangs",
+        "error: the disk is full",
+        "fixes: #7\nsee: #8",
+        "# Touch nothing\n- read the events\n- report",
+        "- milk\n- eggs",
+        "Look at the queue.\nIt reports: timed out",
+        "---\ntitle: Notes\n---\nThe rest.",
+        "[WARN] slow\r\n[WARN] slower",
+        "# Only a heading",
+        "*Urgent* & more",
+    ],
+)
+def test_prose_in_a_file_arrives_whole(read, name, prose):
+    assert read(name, prose + "\n") == prose
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "value", "warning"),
+    [
+        ("a.txt", '{"pods": [1]}', {"pods": [1]}, ""),
+        ("a.txt", "app: web\nwhy: it is down", {"app": "web", "why": "it is down"}, "it is read as YAML"),
+        ("a.txt", "app: web # prod", "app: web # prod", "it is sent as text"),
+        ("a.yaml", "# which\napp: web # prod", {"app": "web"}, ""),
+        (
+            "a",
+            "app: 'wéb #1'\nurl: &u a#b\nto: *u\nrun: |\n  # x",
+            {"app": "wéb #1", "url": "a#b", "to": "a#b", "run": "# x"},
+            "",
+        ),
+        ("a.conf", "# which\napp: web", {"app": "web"}, 'a.conf:1: it is read as YAML, which leaves out "# which"'),
+    ],
+)
+def test_json_and_yaml_are_read_under_any_name(read, capsys, name, content, value, warning):
+    assert read(name, content) == value
+    said = capsys.readouterr().err
+    assert warning in said if warning else not said
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "omitted"),
+    [
+        ("Fault: login hangs since change #7 went out", 1, "#7 went out"),
+        ("# Touch nothing\n- report\n", 1, "# Touch nothing"),
+        ("- blåbær 😀😀😀😀\r\n- item #2\r\n", 2, "#2"),
+        ("Use: &nbsp here", 1, "&nbsp here"),
+        ("3 # of them", 1, "# of them"),
+    ],
+)
+def test_piped_text_that_yaml_shortens_gets_a_warning(monkeypatch, capsys, text, line, omitted):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    inputs.body(None, "-", as_text=False)
+    said = capsys.readouterr().err
+    assert f'stdin:{line}: it is read as YAML, which leaves out "{omitted}"' in said
+    assert "--text" in said
+
+
+@pytest.mark.parametrize("name", ["a", "a.yaml"])
+@pytest.mark.parametrize("content", ["Look.\nIt reports: timed out", "# Only a heading", "[WARN] slow", "a\n---\nb"])
+def test_what_cannot_be_read_names_the_option_for_text(read, name, content):
+    with pytest.raises(Error, match="add --text"):
+        read(name, content)
+
+
 @pytest.mark.parametrize(("argument", "value"), [("42", 42), ('"42"', "42"), ("note: hi", "note: hi"), ("[1]", [1])])
 def test_an_argument_is_json_or_else_text(argument, value):
     assert inputs.from_argument(argument) == value
@@ -67,6 +136,7 @@ def test_an_argument_that_is_broken_json_is_not_sent_as_text():
         ("a.json", "[\nNaN]", "a.json:2: JSON has no NaN"),
         ("a.json", "```json\n{}\n```", "Markdown fence"),
         ("a", '{"a" 1}', "not JSON"),
+        ("a.txt", '{"a" 1}', "not JSON"),
         ("a.yaml", "a: 1\n---\nb: 2", "a.yaml:3: a second document"),
         ("a.yaml", "a: 1\nzip: 01234", "a.yaml:2: 01234 could be text"),
         ("a.yaml", "a:\n\tb: 1", "spaces, not tabs"),

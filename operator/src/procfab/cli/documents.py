@@ -132,6 +132,21 @@ def read_yaml(text: str, scalar: Scalar) -> list[Document]:
     return [document for document in documents if document.value is not None]
 
 
+def first_omission(text: str) -> tuple[int, str] | None:
+    """The line and the words of the first comment or unused anchor in valid YAML, which no value holds."""
+    tokens = list(yaml.scan(text, _Loader))
+    used = {token.value for token in tokens if isinstance(token, yaml.AliasToken)}
+    end = 0
+    for token in tokens:
+        start = text.find("#", end, token.start_mark.index)
+        if start < 0 and isinstance(token, yaml.AnchorToken) and token.value not in used:
+            start = token.start_mark.index
+        if start >= 0:
+            return text.count("\n", 0, start) + 1, text[start:].splitlines()[0]
+        end = max(end, token.end_mark.index)
+    return None
+
+
 def _check_depth(text: str) -> None:
     """The composer recurses in C, where too much of that is a crash."""
     depth = 0

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import stat
 import sys
@@ -14,6 +15,10 @@ from procfab.cli.errors import Error
 from procfab.cli.terminal import remark
 
 MAX_INPUT_BYTES = 8 * 2**20  # as in `model.values`, which is slow to import
+_YAML = (".yaml", ".yml")
+_PROSE = {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".org", ".tex", ".log", ".eml"}
+_PROSE |= {".csv", ".tsv", ".diff", ".patch", ".html", ".xml"}
+_OR_TEXT = "To send it whole, as one string, add --text"
 
 
 def body(argument: str | None, file: str | None, *, as_text: bool) -> bytes:
@@ -21,16 +26,17 @@ def body(argument: str | None, file: str | None, *, as_text: bool) -> bytes:
     if argument is not None and file is not None:
         raise Error("the input is given twice; give either the value or --file")
     if argument is not None:
-        return encoded(argument if as_text else from_argument(argument))
+        return encoded(argument if as_text else from_argument(argument, "add --text"))
     if file is None and not _is_piped():
         return b""
+    label = "stdin" if file is None or file == "-" else file
     try:
         text = documents.decode(read(file or "-"))
         if file is None and not text.strip():
             return b""
-        return encoded(text if as_text else _from_file(text, Path(file or "").suffix.lower()))
+        return encoded(text if as_text else _from_file(text, label, Path(file or "").suffix.lower()))
     except Unreadable as error:
-        raise Error(f"{'stdin' if file in (None, '-') else file}:{error.line}: {error}") from None
+        raise Error(f"{label}:{error.line}: {error}") from None
 
 
 def read(file: str) -> bytes:
@@ -43,13 +49,13 @@ def read(file: str) -> bytes:
         raise Error(f"cannot read {file}: {error.strerror}") from None
 
 
-def from_argument(text: str) -> Any:
+def from_argument(text: str, remedy: str = "send it as a string") -> Any:
     """JSON if it is JSON, and otherwise text, unless it was plainly meant to be JSON."""
     try:
         return documents.read_json(text)
     except Unreadable as error:
         if text.lstrip().startswith(("{", "[")):
-            raise Error(f"the value starts like JSON, but {error}; mend it, or send it as a string") from None
+            raise Error(f"the value starts like JSON, but {error}; mend it, or {remedy}") from None
         return text
 
 
@@ -63,23 +69,62 @@ def encoded(value: Any) -> bytes:
     return data
 
 
-def _from_file(text: str, suffix: str) -> Any:
+def _from_file(text: str, label: str, suffix: str) -> Any:
     if not text.strip():
         raise Unreadable(1, "it is empty; for an input of null, write null")
     try:
+        return _value(text, label, suffix)
+    except Unreadable as error:
+        if suffix == ".json":
+            raise
+        raise Unreadable(error.line, f"{error}. {_OR_TEXT}") from None
+
+
+def _value(text: str, label: str, suffix: str) -> Any:
+    try:
         return documents.read_json(text)
     except Unreadable:
-        # YAML would find some meaning in broken JSON, and not the one that was meant.
-        if suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith(("{", "["))):
+        # YAML would find some meaning in broken JSON, and not the one that was meant. Prose may open with a [tag].
+        opening = r'\s*(\{\s*"|\[\s*[{"])' if suffix in _PROSE else r"\s*[{[]"
+        if suffix == ".json" or (suffix not in _YAML and re.match(opening, text)):
             raise
+    if suffix in _YAML:
+        return _from_yaml(text)
+    whole = text.removesuffix("\n").removesuffix("\r")
+    if suffix in _PROSE:
+        return (suffix == ".txt" and _fields(text, label)) or whole
+    if isinstance(value := _from_yaml(text), str):
+        return whole  # prose, whose lines YAML would join
+    if omission := documents.first_omission(text):
+        line, words = omission
+        shown = words if len(words) <= 60 else f"{words[:59]}…"
+        remark(f'warning: {label}:{line}: it is read as YAML, which leaves out "{shown}". {_OR_TEXT}')
+    return value
+
+
+def _from_yaml(text: str) -> Any:
     found = documents.read_yaml(text, documents.modern)
     if len(found) > 1:
         raise Unreadable(found[1].line_of(()), "a second document starts here, and an input is one")
     if not found:
         raise Unreadable(1, "it holds no value; for an input of null, write null")
-    if isinstance(found[0].value, str) and suffix not in (".yaml", ".yml"):
-        return text.removesuffix("\n").removesuffix("\r")  # prose, whose lines YAML would join
     return found[0].value
+
+
+def _fields(text: str, label: str) -> dict[str, Any] | None:
+    """What a .txt file holds, if that is plainly YAML: keys such as `name` or `maxPods`, and more than a sentence."""
+    try:
+        value = _from_yaml(text)
+    except Unreadable:
+        return None
+    if not (value and isinstance(value, dict) and all(re.fullmatch(r"[a-z_][\w.-]*", key) for key in value)):
+        return None
+    first, *others = value.values()
+    if documents.first_omission(text) or (not others and isinstance(first, str) and " " in first):
+        remark(f"warning: {label}: it is sent as text. If it is YAML, name it .yaml or pipe it in")
+        return None
+    remark(f"warning: {label}: it is read as YAML. {_OR_TEXT}")
+    return value
 
 
 def _is_piped() -> bool:

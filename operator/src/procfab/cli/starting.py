@@ -24,7 +24,7 @@ def _request_options(command: F) -> F:
         timeout_option,
         click.option("-d", "--detach", is_flag=True, help="Do not wait for the answer."),
         click.option("--text", "as_text", is_flag=True, help="Take the input as one string, whatever it looks like."),
-        click.option("-f", "--file", type=click.Path(), help="Read the input from JSON or YAML; - is stdin."),
+        click.option("-f", "--file", type=click.Path(), help="Read the input from JSON, YAML or text; - is stdin."),
         click.option("-i", "--input", "flag", metavar="VALUE", help="The input, in place of INPUT."),
     ):
         command = option(command)

@@ -44,6 +44,7 @@ COSTLY = {
     "a pattern with many states": lambda: paper(
         "result", {"pattern": "(a|b)*a[ab]{2000}c"}, "".join(random.Random(1).choices("ab", k=2_000_000))
     ),
+    "a pattern that backtracks": lambda: paper("result", {"pattern": r"^(a+)+\1$"}, "a" * 50 + "!"),
     "a search in a loop": lambda: paper("check", "result.all(n, !(-1 in result))", list(range(200_000))),
     "a string that squares": lambda: paper("check", costly.SQUARING_RULE, "a" * 10_000),
     "a type that doubles": lambda: paper("rule", costly.DOUBLING_TYPE_RULE),

@@ -31,7 +31,7 @@ def secret(**place):
     [
         ({"context": {"inputSchema": {"type": "objec"}}}, "spec.context.inputSchema: schema.type"),
         ({"output": {"schema": {"$ref": "https://schemas.example/a"}}}, "Retrieval is disabled"),
-        ({"output": {"schema": {"pattern": "(?=a)"}}}, "cannot look around"),
+        ({"output": {"schema": {"pattern": "(?=a"}}}, "as JavaScript takes it"),
         ({"success": {"checks": [{"rule": "true"}, {"rule": "answer > 1"}]}}, "checks[1].rule: 1:1: undeclared"),
         ({"success": {"checks": [{"rule": "1 +"}]}}, "Syntax error"),
         ({"success": {"checks": [{"rule": "size(result)"}]}}, "not true or false"),

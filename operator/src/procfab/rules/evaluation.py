@@ -1,7 +1,7 @@
 """Runs JSON Schemas, CEL rules and Python's compiler.
 
-Schemas fetch nothing, patterns match in linear time, and CEL stops after 10,000 iterations. Even so, a few lines of
-any of the three can take hours or gigabytes, or overflow the stack. So the operator runs this only by `examiner`.
+Schemas fetch nothing, a pattern's backtracking is limited, and CEL stops after 10,000 iterations. Even so, a few lines
+of any of the three can take hours or gigabytes, or overflow the stack. So the operator runs this only by `examiner`.
 """
 
 import json
@@ -18,10 +18,12 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from procfab.model.values import printable
+from procfab.rules import patterns
 from procfab.rules.exams import Exam, Findings, Item
 
 _SHOWN = 5  # faults in one piece of feedback
 _EXPLAINED_CHARS = 2**18  # the validator finds every fault before it gives one, so a larger value gets its first only
+_MAX_BACKTRACKS = 10**7  # a search may take one for each character of the largest value
 
 
 def findings(exam: Exam) -> Findings:
@@ -87,7 +89,7 @@ def _schema_fault(schema: str) -> str | None:
     try:
         _validator(schema)
     except jsonschema_rs.ValidationError as error:
-        hint = " (patterns cannot look around or refer back)" if 'is not a "regex"' in error.message else ""
+        hint = "; write it as JavaScript takes it" if 'is not a "regex"' in error.message else ""
         return f"{_path('schema', error)}: {_shortened(error.message)}{hint}"
     except ValueError as error:
         return _shortened(str(error))
@@ -124,7 +126,14 @@ def _value_faults(schema: str, text: str, name: str) -> str | None:
         errors = list(islice(validator.iter_errors(value), _SHOWN))
     except jsonschema_rs.ValidationError as first:
         errors = [first]
-    return "; ".join(f"{_path(name, error)}: {_shortened(error.message)}" for error in errors)
+    return "; ".join(f"{_path(name, error)}: {_complaint(error)}" for error in errors)
+
+
+def _complaint(error: jsonschema_rs.ValidationError) -> str:
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.BacktrackLimitExceeded):
+        place = printable("/".join(map(str, error.schema_path)), 200)
+        return f"the pattern at #/{place} backtracks too much on it; simplify the pattern, or make the value shorter"
+    return _shortened(error.message)
 
 
 def _shortened(message: str) -> str:
@@ -153,7 +162,13 @@ def _plain(error: str) -> str:
 
 @lru_cache(maxsize=512)
 def _validator(schema: str) -> jsonschema_rs.Validator:
-    return jsonschema_rs.validator_for(json.loads(schema), offline=True, pattern_options=jsonschema_rs.RegexOptions())
+    """Patterns match in linear time, unless one of them looks around or refers back."""
+    parsed = patterns.respelled(json.loads(schema))
+    try:
+        return jsonschema_rs.validator_for(parsed, offline=True, pattern_options=jsonschema_rs.RegexOptions())
+    except jsonschema_rs.ValidationError:
+        backtracking = jsonschema_rs.FancyRegexOptions(backtrack_limit=_MAX_BACKTRACKS)
+        return jsonschema_rs.validator_for(parsed, offline=True, pattern_options=backtracking)
 
 
 @lru_cache(maxsize=2048)

@@ -1,6 +1,8 @@
 """A long wait costs no pod, and the turn goes on where it stood."""
 
-from e2e.harness import HOLD
+import json
+
+from e2e.harness import HOLD, Process, eventually
 
 
 def test_a_parked_turn_replays_on_a_new_pod_unseen_by_except_and_finally(ns):
@@ -40,3 +42,33 @@ def test_a_sleep_outlasts_its_pod_and_ends_no_earlier_than_asked(ns):
 
     assert process.result() >= 6
     assert len(ns.pod_history.names()) == 2
+
+
+def test_a_schedule_takes_the_lines_that_a_cronjob_takes(ns):
+    good = ["0 9 ? * MON", "* * 10 * */2", "5/15 ?/2 1,,2 jan/3 sun-Tue", "@midnight", "@every 1.5h", "@every 1s"]
+    bad = ["60 * * * *", "* * * * sat-sun", "*/0 * * * *", "@reboot", "@every 1d", "* * * * * *", "TZ=UTC 0 7 * * *"]
+    job = {"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}}}}
+    ns.contract("echo")
+
+    def create(version, kind, name, spec, *options):
+        manifest = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        try:
+            return ns.kubectl("create", "-f", "-", *options, stdin=json.dumps(manifest))
+        except AssertionError as refusal:
+            if "spec.schedule" not in str(refusal):
+                raise
+            return None
+
+    def is_scheduled(name, line):
+        spec = {"contract": "echo", "type": "Scoped", "resident": True, "schedule": {"cron": line, "input": "tick"}}
+        if not create("procfab.dev/v1alpha1", "AgentProcess", name, spec):
+            return False
+        process = Process(ns, name)
+        eventually(lambda: "nextTick" in (s := process.status) or s.get("reason") == "InvalidSpec", "a verdict")
+        return "nextTick" in process.status
+
+    for n, line in enumerate([*good, *bad]):
+        in_cronjob = create("batch/v1", "CronJob", "c", {"schedule": line, "jobTemplate": job}, "--dry-run=server")
+        assert (line, bool(in_cronjob), is_scheduled(f"p{n}", line)) == (line, line in good, line in good)
+    ticking = Process(ns, f"p{good.index('@every 1s')}")
+    eventually(lambda: ticking.status.get("result") == "tick", "a tick's answer")

@@ -69,7 +69,7 @@ def test_every_quantity_that_the_crd_takes_is_read_as_kubernetes_reads_it(quanti
 
 
 CRON_FIELD = st.sampled_from(
-    ["*", "0", "1", "2", "31", "*/7", "*/0", "5-1", "L", "LW", "5L", "1#5", "MON", "²", "1,", "-"]
+    ["*", "0", "1", "2", "31", "*/7", "*/0", "5-1", "L", "LW", "5L", "1#5", "MON", "²", "1,", "-", "?", "9/2"]
 )
 
 

@@ -119,9 +119,9 @@ spec:
               schedule:
                 properties:
                   cron:
-                    description: Five fields, as in a CronJob, or a word such as `@daily`.
+                    description: 'As in a CronJob: five fields, a word such as `@daily`, or an interval such as `@every 90m`.'
                     maxLength: 200
-                    pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4})\s*$
+                    pattern: ^\s*(@[a-z]+|@every\s+\S+|\S+(\s+\S+){4})\s*$
                     type: string
                   timeZone:
                     description: 'An IANA zone, such as `Europe/Oslo`. Default: UTC.'

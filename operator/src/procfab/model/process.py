@@ -21,8 +21,8 @@ class ProcessType(StrEnum):
 
 
 class Schedule(Model):
-    cron: str = Field(pattern=r"^\s*(@[a-z]+|\S+(\s+\S+){4})\s*$", max_length=200)
-    """Five fields, as in a CronJob, or a word such as `@daily`."""
+    cron: str = Field(pattern=r"^\s*(@[a-z]+|@every\s+\S+|\S+(\s+\S+){4})\s*$", max_length=200)
+    """As in a CronJob: five fields, a word such as `@daily`, or an interval such as `@every 90m`."""
     time_zone: str = Field("UTC", pattern=r"^[A-Za-z0-9_+-]+(/[A-Za-z0-9_+-]+)*$", max_length=64)
     """An IANA zone, such as `Europe/Oslo`."""
     input: ShallowJson = None

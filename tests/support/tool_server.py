@@ -9,7 +9,8 @@ import uvicorn
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
 PAGE = 3
 
@@ -90,10 +91,48 @@ class ToolServer:
         )
 
 
+class Verbatim:
+    """A stateless server written without the SDK, which would refuse to send what this one sends.
+
+    `answer` takes a call's params and gives the reply's members. By default the result's text is the params.
+    """
+
+    def __init__(self, tools, answer=None, *, modern=False, sse=False, **handshake):
+        self.tools, self.modern, self.sse, self.handshake = tools, modern, sse, handshake
+        self.answer = answer or (lambda params: {"result": {"content": [{"type": "text", "text": json.dumps(params)}]}})
+        self.calls = []
+
+    async def __call__(self, scope, receive, send):
+        request = Request(scope, receive)
+        message = await request.json() if request.method == "POST" else {}
+        if "id" in message:
+            text = json.dumps({"jsonrpc": "2.0", "id": message["id"]} | self._reply(message))
+            body, kind = (f"data: {text}\r\n\r\n", "text/event-stream") if self.sse else (text, "application/json")
+            await Response(body, media_type=kind)(scope, receive, send)
+        else:
+            await Response(status_code=202 if message else 405)(scope, receive, send)
+
+    def _reply(self, message):
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "verbatim", "version": "1"}} | self.handshake
+        match message["method"]:
+            case "initialize" if not self.modern:
+                return {"result": {"protocolVersion": "2025-06-18"} | about}
+            case "server/discover" if self.modern:
+                return {"result": {"supportedVersions": ["2026-07-28"]} | about}
+            case "tools/list":
+                return {"result": {"tools": self.tools}}
+            case "tools/call":
+                self.calls.append({key: value for key, value in message["params"].items() if key != "_meta"})
+                return self.answer(self.calls[-1])
+        return {"error": {"code": types.METHOD_NOT_FOUND, "message": "Method not found"}}
+
+
 async def main():
-    app = ToolServer(os.environ.get("KEY"))
+    """With VERBATIM, which holds that class's arguments as JSON, it is that server."""
+    server, verbatim = ToolServer(os.environ.get("KEY")), os.environ.get("VERBATIM")
+    app = Verbatim(**json.loads(verbatim)) if verbatim else server
     config = uvicorn.Config(app, host="0.0.0.0", port=8000, lifespan="off", timeout_graceful_shutdown=0)
-    async with app.manager.run():
+    async with server.manager.run():
         await uvicorn.Server(config).serve()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
+from tests.support.tool_server import Verbatim
 from tests.support.world import World
 from tests.tools.rig import Admin, Hosted
 
@@ -26,6 +27,18 @@ async def host(admin):
             return hosted
 
         yield start
+
+
+@pytest.fixture
+def verbatim(host):
+    """Starts a server that sends just what it is given, and returns it."""
+
+    async def start(*arguments, name="kit", spec=None, **options):
+        hosted = await host(name, spec)
+        hosted.app = Verbatim(*arguments, **options)
+        return hosted.app
+
+    return start
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import socket
 
 import uvicorn
 
+from procfab.kernel.tool_calls import Job
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
@@ -108,6 +109,14 @@ class Hosted:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         bound.bind(("127.0.0.1", port))
         return bound
+
+
+def job(tool, /, process="p", server="kit", **arguments):
+    return Job("call", process, "team", server, tool, arguments)
+
+
+def listed(*names):
+    return [{"name": name, "inputSchema": {"type": "object", "properties": {}}} for name in names]
 
 
 def granting(*globs, server="kit", **more):

@@ -1,6 +1,7 @@
 """`/gateway/mcp`, through the SDK's client, and `/gateway/capabilities`."""
 
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -12,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from procfab.gateway.models.provider import Providers
 from procfab.gateway.models.routes import ModelRoutes
+from procfab.gateway.tools import endpoint
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.kernel import decisions
@@ -19,7 +21,7 @@ from procfab.model import kinds
 from procfab.model.records import Call
 from procfab.server import workers
 from tests.support.world import NAMESPACE, RESIDENT, hang
-from tests.tools.rig import granting, until
+from tests.tools.rig import granting, listed, until
 
 PODS_TOKEN = {"Authorization": "Bearer pod"}
 TWO_SERVERS = {"tools": [{"server": "kit", "allow": ["echo", "h*"]}, {"server": "other", "allow": ["add"]}]}
@@ -179,6 +181,7 @@ async def test_capabilities_describe_all_that_the_contract_grants(world, host, g
         "fallbackModels": [],
         "agent": {"parameters": {}, "without": [], "patience": 300},
         "tools": [{"server": "kit", "name": "echo", "description": "Returns the text.", "inputSchema": schema}],
+        "toolInstructions": [],
         "toolErrors": [],
         "delegates": [{"name": "helper", "task": "helper", "inputSchema": {"type": "object"}}],
         "specialists": [{"name": "dba", "task": None, "inputSchema": None}],
@@ -186,6 +189,98 @@ async def test_capabilities_describe_all_that_the_contract_grants(world, host, g
         "escalate": True,
     }
     assert got == expected
+
+
+async def test_capabilities_keep_one_order_and_the_tools_own_schemas(world, verbatim, gateway):
+    either = {"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
+    await verbatim([*listed("c", "a"), {"name": "b.b", "inputSchema": either}]), await verbatim(listed("z"), name="zoo")
+    await start(world, {"tools": [{"server": server, "allow": ["*"]} for server in ("zoo", "kit")]})
+    tools = (await (await gateway.get("/gateway/capabilities", headers=PODS_TOKEN)).json())["tools"]
+    assert ([tool["name"] for tool in tools], tools[2]["inputSchema"]) == (["z", "a", "b.b", "c"], either)
+
+
+@pytest.mark.parametrize(("mode", "modern"), [("auto", False), ("legacy", True)])
+async def test_the_instructions_of_servers_with_a_granted_tool_are_passed_on(
+    world, verbatim, gateway, admin, mode, modern
+):
+    admin.secrets["kit"] = "the-secret"
+    keyed = {"credential": {"name": "kit", "key": "key"}}
+    await verbatim(listed("a"), spec=keyed, modern=modern, instructions="Search first. Your key is the-secret.")
+    await verbatim(listed("b"), name="ungranted", instructions="Never seen.")
+    await verbatim(listed("a"), name="blank", instructions=" ")
+    await verbatim(listed("a"), name="wordy", instructions="x" * 9000)
+    await start(world, {"tools": [{"server": name, "allow": ["a"]} for name in ("kit", "ungranted", "blank", "wordy")]})
+    got = await (await gateway.get("/gateway/capabilities", headers=PODS_TOKEN)).json()
+    first, second = "Search first. Your key is ***.", "x" * 7999 + "…"
+    assert got["toolInstructions"] == [{"server": "kit", "text": first}, {"server": "wordy", "text": second}]
+    async with connected(gateway, mode) as client:
+        assert client.instructions == f'About the tools of "kit":\n{first}\n\nAbout the tools of "wordy":\n{second}'
+
+
+async def test_a_silent_server_does_not_hold_up_the_handshake(world, host, gateway, monkeypatch):
+    monkeypatch.setattr(endpoint, "_INSTRUCTIONS_WITHIN", 0.01)
+    monkeypatch.setattr("procfab.gateway.tools.servers._LIST_WITHIN", 600)
+    (await host()).app = lambda *_: asyncio.Event().wait()
+    await start(world, granting("*"))
+    async with connected(gateway) as client:
+        assert client.instructions is None
+
+
+@pytest.mark.parametrize("server", ["kit", "kit.example.com", "k" * 63])
+async def test_every_name_is_one_that_providers_take_and_calls_its_own_tool(world, verbatim, gateway, server):
+    own = ["notes.add", "notes_add", "notes/add", "größe", "a" * 60, "a" * 60 + "b", "_x", "get_0123abcd"]
+    hosted = await verbatim(listed(*own), name=server)
+    await start(world, granting("*", server=server))
+    async with connected(gateway) as client:
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        for name in (*names, *(f"{server}__{tool}" for tool in own)):
+            assert not (await client.call_tool(name, {})).is_error
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+    assert [call["name"] for call in hosted.calls] == own * 2
+
+
+async def test_an_alias_is_checked_under_the_tools_own_name(world, verbatim, gateway):
+    hosted = await verbatim(listed("notes.add"))
+    await start(world, {"tools": [{"server": "kit", "allow": ["*"], "approve": ["notes.add"]}]})
+    async with connected(gateway) as client:
+        call = asyncio.create_task(client.call_tool((await client.list_tools()).tools[0].name, {}))
+        await until_it_asks(world, 1)
+        await world.kernel.run(decisions.decide, NAMESPACE, "c", "on-call", approve=False)
+        assert ((await call).content[0].text[:7], hosted.calls) == ("Denied:", [])
+
+
+async def test_an_alias_of_a_server_that_is_down_fails_with_the_cause(world, host, gateway):
+    await (await host()).stop()
+    await start(world, granting("notes.*"))
+    async with connected(gateway) as client:
+        result = await client.call_tool("kit__notes_add_0123abcd", {})
+    assert result.content[0].text.startswith('ToolError: ToolServer "kit" cannot be reached')
+
+
+async def test_a_schema_that_providers_refuse_is_wrapped_and_its_arguments_unwrapped(world, verbatim, gateway):
+    either = {"name": "either", "inputSchema": {"anyOf": [{"required": ["id"]}, {"required": ["url"]}]}}
+    hosted = await verbatim([either, {"name": "bare", "inputSchema": {"type": "object"}}])
+    await start(world, granting("*"))
+    async with connected(gateway) as client:
+        wrapped, bare = (tool.input_schema for tool in (await client.list_tools()).tools)
+        for name, arguments in [
+            ("either", {"input": {"id": 1}}),
+            ("either", {"id": 2}),
+            ("bare", {"input": {"id": 3}}),
+        ]:
+            await client.call_tool(f"kit__{name}", arguments)
+        refused = await client.call_tool("kit__either", {"input": 4})
+    assert (list(wrapped["properties"]), "anyOf" in wrapped, bare["properties"]) == (["input"], False, {})
+    assert [call["arguments"] for call in hosted.calls] == [{"id": 1}, {"id": 2}, {"input": {"id": 3}}]
+    assert refused.content[0].text.startswith("Invalid: arguments")
+
+
+@pytest.mark.parametrize(("mode", "structured"), [("auto", [1, 2]), ("legacy", {"result": [1, 2]})])
+async def test_a_structured_result_that_is_no_object_reaches_any_client(world, verbatim, gateway, mode, structured):
+    await verbatim(listed("a"), lambda _: {"result": {"structuredContent": [1, 2]}})
+    await start(world, granting("*"))
+    async with connected(gateway, mode) as client:
+        assert (await client.call_tool("kit__a", {})).structured_content == structured
 
 
 @pytest.fixture

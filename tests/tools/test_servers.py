@@ -6,19 +6,14 @@ import trustme
 from starlette.responses import PlainTextResponse, RedirectResponse
 
 from procfab.gateway.tools import wire
-from procfab.kernel.tool_calls import Job
 from procfab.model.values import MAX_VALUE_BYTES, dump
 from tests.support.tool_server import TOOLS
-from tests.tools.rig import text_of, until
+from tests.tools.rig import job, text_of, until
 
 KEYED = {"credential": {"name": "kit", "key": "key"}}
 DIALECTS = pytest.mark.parametrize(
     "dialect", [{}, {"json_response": True}, {"handshake": False}], ids=["sessions-sse", "sessions-json", "stateless"]
 )
-
-
-def job(tool, /, process="p", server="kit", **arguments):
-    return Job("call", process, "team", server, tool, arguments)
 
 
 @DIALECTS

@@ -55,6 +55,15 @@ class ContractStatus(Status):
     """Every contract that this one can cause to run: as delegate, specialist, hook, reviewer or recovery."""
 
 
+class ToolProblem(Model):
+    name: str
+    """The tool's name, or its place in the list."""
+    action: Literal["Mended", "LeftOut"]
+    """What the gateway did about it."""
+    message: str
+    """What is wrong with the server's entry."""
+
+
 class Usage(Model):
     tokens: int = 0
     """Model tokens."""

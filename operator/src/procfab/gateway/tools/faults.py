@@ -13,5 +13,12 @@ class SessionLost(Fault):
     """It has forgotten the session, as after a restart."""
 
 
+class Unfinished(Fault):
+    """It asks for the call to be sent again, with the state that it gives."""
+
+    def __init__(self, state: str) -> None:
+        self.state = state
+
+
 class Unknown(Fault):
     """The call may have reached it, and no answer came."""

@@ -27,10 +27,12 @@ class Pool:
         self._large_replies: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     @contextmanager
-    def session(self, upstream: Upstream[ToolServerSpec], owner: str) -> Iterator[Session]:
+    def session(self, upstream: Upstream[ToolServerSpec], owner: str, max_age: float) -> Iterator[Session]:
         key = (upstream.name, upstream.spec.url, owner)
         session = self._current.get(key)
-        if session is None or not session.is_usable:
+        if session is None or not session.is_usable or session.age > max_age:
+            if session in self._idle:
+                self._retire(key, session)
             session = self._current[key] = self._open(upstream)
         session.wire.upstream = upstream
         if session in self._idle:

@@ -1,5 +1,6 @@
 """What a server sent, made fit to keep: without its credential, and within the limits of a value."""
 
+import math
 from collections.abc import Callable
 
 from procfab.model.fields import Json, Object
@@ -10,11 +11,14 @@ _ROOM = MAX_VALUE_BYTES - 2**16  # a result travels inside a report, inside an a
 _MAX_BLOCKS = 1000
 
 
-def masked(value: Json, mask: Callable[[str], str]) -> Json:
+def cleaned(value: Json, mask: Callable[[str], str]) -> Json:
+    """Masked, and with null for NaN and Infinity, which some servers write although JSON has neither."""
     if isinstance(value, dict):
-        return {mask(key): masked(item, mask) for key, item in value.items()}
+        return {mask(key): cleaned(item, mask) for key, item in value.items()}
     if isinstance(value, list):
-        return [masked(item, mask) for item in value]
+        return [cleaned(item, mask) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     return mask(value) if isinstance(value, str) else value
 
 
@@ -29,6 +33,8 @@ def fitted(result: Object) -> Object:
             return result
         fault = f"the result is {size:,} bytes of JSON; the limit is {_ROOM:,}"
     texts = [block["text"] for block in result["content"] if block["type"] == "text"][:_MAX_BLOCKS]
+    if not texts and "structuredContent" in result:
+        texts = [dump(result["structuredContent"])]
     kept, room = [], _ROOM - 32 * _MAX_BLOCKS
     for text in texts:
         if part := _start_of(text, room):

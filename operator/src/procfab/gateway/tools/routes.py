@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from operator import itemgetter
 
 from aiohttp import web
 
@@ -45,7 +46,12 @@ class ToolRoutes:
         rules = grant.spec.capabilities.kubernetes
         return web.json_response(
             {
-                "tools": [_describe(server, tool) for server, tools in offer.tools.items() for tool in tools],
+                "tools": [
+                    _describe(server, tool)
+                    for server, tools in offer.tools.items()
+                    for tool in sorted(tools, key=itemgetter("name"))  # a change of order would miss a prompt cache
+                ],
+                "toolInstructions": [{"server": server, "text": text} for server, text in offer.instructions.items()],
                 "toolErrors": [{"server": server, "message": message} for server, message in offer.errors.items()],
                 "kubernetes": [rule.model_dump(mode="json", by_alias=True, exclude_none=True) for rule in rules],
             }

@@ -1,13 +1,15 @@
 """Lists and calls the tools of ToolServers."""
 
 import asyncio
+import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from procfab.gateway.tools import load_sdk, results
-from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unknown
+from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfinished, Unknown
+from procfab.gateway.tools.listing import ToolList
 from procfab.kernel.model_calls import Grant
 from procfab.kernel.tool_calls import Failure, Job
 from procfab.kube.catalogue import Catalogue, Unusable, Upstream
@@ -25,6 +27,8 @@ T = TypeVar("T")
 _LIST_WITHIN = 10.0
 _LIST_FRESH_FOR = 10.0
 _FAULT_FRESH_FOR = 1.0
+_INSTRUCTIONS_FRESH_FOR = 60.0  # a server gives them only when a session opens
+_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, *[1.0] * 25)  # before a call is sent again at the server's request
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,13 @@ class Offer:
 
     tools: dict[str, list[Object]]
     errors: dict[str, str]
+    instructions: dict[str, str]
 
 
 @dataclass
 class _Listing:
     upstream: Upstream[ToolServerSpec]
-    outcome: asyncio.Task[list[Object] | str]
+    outcome: asyncio.Task[ToolList | str]
     stale_at: float = float("inf")
 
 
@@ -54,18 +59,32 @@ class Servers:
         if self._pool:
             await self._pool.close()
 
-    async def offer(self, grant: Grant) -> Offer:
-        names = list(dict.fromkeys(entry.server for entry in grant.spec.capabilities.tools))
-        outcomes = await asyncio.gather(*(self.tools(name, grant.namespace) for name in names))
-        offer = Offer({}, {})
+    async def offer(self, grant: Grant, only: Iterable[str] | None = None, within: float | None = None) -> Offer:
+        """Of every granted server, or `only` of some. One that has not answered `within` that time is left out."""
+
+        async def ask(name: str) -> ToolList | str:
+            try:
+                return await asyncio.wait_for(self.listing(name, grant.namespace), within)
+            except TimeoutError:
+                return f'ToolServer "{name}" did not answer in time'
+
+        names = list(dict.fromkeys((entry.server for entry in grant.spec.capabilities.tools) if only is None else only))
+        outcomes = await asyncio.gather(*map(ask, names))
+        offer = Offer({}, {}, {})
         for name, outcome in zip(names, outcomes, strict=True):
             if isinstance(outcome, str):
                 offer.errors[name] = outcome
-            else:
-                offer.tools[name] = [tool for tool in outcome if may_call(grant.spec, name, tool["name"])]
+                continue
+            offer.tools[name] = [tool for tool in outcome.tools.values() if may_call(grant.spec, name, tool["name"])]
+            if offer.tools[name] and outcome.instructions:
+                offer.instructions[name] = outcome.instructions
         return offer
 
     async def tools(self, name: str, namespace: str | None) -> list[Object] | str:
+        found = await self.listing(name, namespace)
+        return found if isinstance(found, str) else list(found.tools.values())
+
+    async def listing(self, name: str, namespace: str | None) -> ToolList | str:
         """All that the server lists, or what is wrong. Those who ask at about the same time share one answer."""
         try:
             upstream = await self._catalogue.server(name, namespace)
@@ -78,45 +97,58 @@ class Servers:
             listing.outcome.add_done_callback(lambda _: _set_expiry(listing))
         return await asyncio.shield(self._listings[name].outcome)
 
-    async def _list(self, upstream: Upstream[ToolServerSpec]) -> list[Object] | str:
-        patience = min(_LIST_WITHIN, seconds(upstream.spec.timeout))
+    async def _list(self, upstream: Upstream[ToolServerSpec]) -> ToolList | str:
+        await load_sdk()
+        deadline = asyncio.get_running_loop().time() + min(_LIST_WITHIN, seconds(upstream.spec.timeout))
         try:
-            return await self._use(upstream, "", patience, lambda session, deadline: session.list_tools(deadline))
+            return await self._use(upstream, "", lambda session: session.list_tools(deadline), _INSTRUCTIONS_FRESH_FOR)
         except Fault as fault:
             return f'ToolServer "{upstream.name}" {fault}'
 
     async def call(self, job: Job) -> Object | Failure:
-        def send(session: "Session", deadline: float) -> Awaitable[Object]:
-            return session.call(job.tool, job.arguments, deadline)
-
         try:
             upstream = await self._catalogue.server(job.server, job.namespace)
         except (Unusable, ApiError) as error:
             return Failure("ToolError", str(error))
         try:
-            return results.fitted(await self._use(upstream, job.process, seconds(upstream.spec.timeout), send))
+            return results.fitted(await self._complete(upstream, job))
         except Unknown as fault:
             message = f'ToolServer "{job.server}" {fault}, so "{job.tool}" may or may not have taken effect'
             return Failure("OutcomeUnknown", message)
         except Fault as fault:
             return Failure("ToolError", f'ToolServer "{job.server}" {fault}')
 
+    async def _complete(self, upstream: Upstream[ToolServerSpec], job: Job) -> Object:
+        def send(session: "Session") -> Awaitable[Object]:
+            return session.call(job.tool, job.arguments, state, deadline)
+
+        await load_sdk()
+        now = asyncio.get_running_loop().time
+        state, deadline = None, now() + seconds(upstream.spec.timeout)
+        for pause in (0, *_PAUSES):
+            await asyncio.sleep(pause)
+            try:
+                return await self._use(upstream, job.process, send)
+            except Unfinished as unfinished:
+                state = unfinished.state
+        raise Fault(f"asked for the call to be sent again {len(_PAUSES) + 1} times, and gave no result")
+
     async def _use(
         self,
         upstream: Upstream[ToolServerSpec],
         owner: str,
-        patience: float,
-        action: Callable[["Session", float], Awaitable[T]],
+        action: Callable[["Session"], Awaitable[T]],
+        max_session_age: float = math.inf,
     ) -> T:
         """Tries again only after a refusal that came before the server could act, and once for each kind."""
-        pool = await self._loaded_pool()
-        deadline = asyncio.get_running_loop().time() + patience
+        from procfab.gateway.tools.pool import Pool
+
+        pool = self._pool = self._pool or Pool()
         seen: set[type[Fault]] = set()
         while True:
             try:
-                with pool.session(upstream, owner) as session:
-                    outcome: T = results.masked(await action(session, deadline), upstream.mask)
-                    return outcome
+                with pool.session(upstream, owner, max_session_age) as session:
+                    return await action(session)
             except (SessionLost, Unauthorized) as fault:
                 if type(fault) in seen:
                     raise
@@ -132,13 +164,6 @@ class Servers:
         if upstream.headers == refused.headers:
             raise fault
         return upstream
-
-    async def _loaded_pool(self) -> "Pool":
-        await load_sdk()
-        from procfab.gateway.tools.pool import Pool
-
-        self._pool = self._pool or Pool()
-        return self._pool
 
 
 def _set_expiry(listing: _Listing) -> None:

@@ -1,30 +1,41 @@
 """One MCP session with a ToolServer, through the official SDK."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
 
 import httpx2
 import mcp_types as types
 from mcp import Client
+from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from procfab.gateway.tools import results
-from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unknown
+from procfab.gateway.tools import content, listing, results
+from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfinished, Unknown
+from procfab.gateway.tools.listing import ToolList
+from procfab.gateway.tools.results import MAX_REPLY_BYTES
 from procfab.gateway.tools.wire import Exchange, Wire, watched
 from procfab.kube.catalogue import Upstream
 from procfab.model.catalogue import ToolServerSpec
-from procfab.model.fields import Object
-from procfab.model.values import printable
+from procfab.model.fields import Json, Object
+from procfab.model.values import dump, printable
 
 MAX_TOOLS = 5000
 _MAX_PAGES = 1000
 _CONNECT_WITHIN = 10.0
 _CLOSE_WITHIN = 2.0
-# The SDK makes up errors with these codes for replies that are missing or garbled.
+_MAX_WORDS_CHARS = 500
+_COMPLETE: Object = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+# The SDK makes up errors with these codes for replies that are missing or garbled. Servers use them too.
 _NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
+
+# Takes the result of this task's request as the server sent it, and gives what the SDK is to see.
+_reader: ContextVar[Callable[[Object], Awaitable[Object]]] = ContextVar("reader")
 
 
 class Session:
@@ -33,9 +44,15 @@ class Session:
     def __init__(self, upstream: Upstream[ToolServerSpec], large_replies: asyncio.Semaphore) -> None:
         self.wire = Wire(upstream, large_replies)
         self._client: Client | Fault | None = None
+        self._instructions = ""
+        self._began = time.monotonic()
         self._opened = asyncio.Event()
         self._closing = asyncio.Event()
         self.task = asyncio.create_task(self._live())
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
 
     @property
     def is_usable(self) -> bool:
@@ -50,39 +67,85 @@ class Session:
         if not self._opened.is_set():
             self.task.cancel()
 
-    async def list_tools(self, deadline: float) -> list[Object]:
+    async def list_tools(self, deadline: float) -> ToolList:
         client = await self._connected(deadline)
-        tools: dict[str, Object] = {}
+        found = ToolList(listing.instructions(self._instructions))
         cursor = None
-        async with self._watching(deadline, acts=False):
-            for _ in range(_MAX_PAGES):
-                page = await client.list_tools(cursor=cursor)
-                tools |= {tool.name: _as_json(tool) for tool in page.tools}
-                if len(tools) > MAX_TOOLS:
-                    break
-                if not (cursor := page.next_cursor):
-                    return list(tools.values())
-        raise Fault(f"lists more than {MAX_TOOLS:,} tools or {_MAX_PAGES:,} pages")
+        for _ in range(_MAX_PAGES):
+            async with self._watching(deadline, acts=False):
+                cursor = await self._read_page(client, cursor, found)
+            if found.entries > MAX_TOOLS or found.size > MAX_REPLY_BYTES:
+                break
+            if not cursor:
+                return found
+        raise Fault(f"lists more than {MAX_TOOLS:,} tools, {_MAX_PAGES:,} pages or {MAX_REPLY_BYTES:,} bytes")
 
-    async def call(self, tool: str, arguments: Object, deadline: float) -> Object:
+    async def _read_page(self, client: Client, cursor: str | None, found: ToolList) -> str | None:
+        page: list[Object] = []
+
+        async def read(sent: Object) -> Object:
+            entries = sent.get("tools", sent)
+            if not isinstance(entries, list | None):
+                raise Fault(f"sent no list of tools, but {_quoted(self._cleaned(sent))}")
+            entries = (entries or [])[: MAX_TOOLS + 1]
+            page.extend(await asyncio.to_thread(lambda: found.read(self._cleaned(entries))))
+            following = sent.get("nextCursor")
+            return _COMPLETE | {"tools": page, "nextCursor": str(following) if following else None}
+
+        _reader.set(read)
+        accepted = await client.list_tools(cursor=cursor)
+        for name in {tool["name"] for tool in page} - {tool.name for tool in accepted.tools}:
+            found.leave_out(name, "its inputSchema has an x-mcp-header that is not valid")
+        return accepted.next_cursor
+
+    async def call(self, tool: str, arguments: Object, state: str | None, deadline: float) -> Object:
+        """`state` is that of an earlier `Unfinished`."""
         client = await self._connected(deadline)
         try:
-            return await self._send(client, tool, arguments, deadline)
+            return await self._send(client, tool, arguments, state, deadline)
         except _HeadersWanted:
             await self.list_tools(deadline)  # the SDK learns there which arguments a server also wants as headers
-            return await self._send(client, tool, arguments, deadline)
+            return await self._send(client, tool, arguments, state, deadline)
 
-    async def _send(self, client: Client, tool: str, arguments: Object, deadline: float) -> Object:
+    async def _send(self, client: Client, tool: str, arguments: Object, state: str | None, deadline: float) -> Object:
+        sent: Object = {}
+
+        async def keep(result: Object) -> Object:
+            sent.update(result)
+            return _COMPLETE | {"content": []}
+
+        _reader.set(keep)
         try:
             async with self._watching(deadline, acts=True) as exchange:
-                result = await client.session.call_tool(tool, arguments, allow_input_required=True)
+                await client.session.call_tool(tool, arguments, request_state=state)
         except Unknown:
             if exchange.too_large:
                 return results.too_large()
             raise
-        if not isinstance(result, types.CallToolResult):
-            raise Fault("asked for further input, which the gateway cannot give")
-        return {key: value for key, value in _as_json(result).items() if key != "resultType"}
+        result, kind = self._cleaned(sent), sent.get("resultType")
+        if kind == "input_required":
+            if isinstance(sent.get("requestState"), str) and not sent.get("inputRequests"):
+                raise Unfinished(sent["requestState"])
+            wanted = _quoted(result.get("inputRequests"))
+            raise Fault(f"asked for further input, which the gateway cannot give: {wanted}")
+        if kind not in (None, "complete") and "content" not in sent:
+            raise Unknown(f"sent a result of an unknown type: {_quoted(result)}")
+        return content.mended(result)
+
+    async def _before_validation(self, message: MCPMessage[Any], send: SendNext) -> Object:
+        """The SDK refuses a whole reply for one odd part, so it is given only what it needs, made valid."""
+        sent = await send(message)
+        if message.method in ("tools/list", "tools/call"):
+            return await _reader.get()(sent)
+        if message.method not in ("initialize", "server/discover"):
+            return sent
+        if isinstance(text := sent.get("instructions"), str):
+            self._instructions = self._cleaned(text)
+        versions = {key: sent[key] for key in ("protocolVersion", "supportedVersions") if key in sent}
+        return _COMPLETE | versions | {"capabilities": {"tools": {}}, "serverInfo": {"name": "", "version": ""}}
+
+    def _cleaned(self, value: Json) -> Json:
+        return results.cleaned(value, (watched.get().upstream or self.wire.upstream).mask)
 
     async def _connected(self, deadline: float) -> Client:
         async with self._watching(deadline, acts=False):
@@ -104,7 +167,9 @@ class Session:
             async with (
                 asyncio.timeout(None) as limit,
                 http,
-                Client(streams, cache=None, validate_tool_results=False) as self._client,
+                Client(
+                    streams, cache=None, validate_tool_results=False, middleware=[self._before_validation]
+                ) as self._client,
             ):
                 self._opened.set()
                 await self._closing.wait()
@@ -126,9 +191,12 @@ class Session:
     def _explain(self, error: Exception, exchange: Exchange) -> Fault:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        words = printable(self.wire.upstream.mask(_words(error, exchange)), 500)
-        is_answer = isinstance(error, MCPError) and error.code not in _NO_ANSWER and exchange.status == 200
-        if exchange.is_call and exchange.may_have_acted and not is_answer:
+        if isinstance(error, Fault):
+            return error
+        complaint = self._cleaned(_complaint(error, exchange))
+        words = f"answered with an error: {_in_its_words(complaint)}" if complaint else self._words(error, exchange)
+        words = printable(self._cleaned(words), _MAX_WORDS_CHARS)
+        if exchange.is_call and exchange.may_have_acted and not complaint:
             return Unknown(words)
         if exchange.status in (401, 403):
             return Unauthorized(f"{words}; an administrator can check spec.credential")
@@ -141,29 +209,44 @@ class Session:
             return SessionLost(words)
         return Fault(words)
 
+    def _words(self, error: Exception, exchange: Exchange) -> str:
+        if isinstance(error, TimeoutError):
+            return "did not answer in time"
+        if isinstance(exchange.error, httpx2.ProxyError):
+            return f"cannot be reached: the proxy answered {exchange.error}"
+        if exchange.error and not exchange.sent:
+            return f"cannot be reached: {str(exchange.error) or 'the connection timed out'}"
+        if exchange.status and exchange.status >= 400:
+            text = exchange.excerpt.decode(errors="replace")
+            with suppress(ValueError):
+                text = types.JSONRPCError.model_validate_json(text).error.message
+            return f"answered HTTP {exchange.status}: {' '.join(text.split())}".removesuffix(": ")
+        if isinstance(error, ValidationError) or (isinstance(error, MCPError) and error.code == types.PARSE_ERROR):
+            # Not the parser's message: it quotes fragments, in which a credential would escape the mask.
+            said = self._cleaned(exchange.last_message)
+            return "sent a reply that is not MCP" + ("" if said is None else f": {_quoted(said)}")
+        return f"gave no usable answer: {exchange.error or error}"
+
 
 class _HeadersWanted(Fault):
     pass
 
 
-def _words(error: Exception, exchange: Exchange) -> str:
-    if isinstance(error, TimeoutError):
-        return "did not answer in time"
-    if exchange.error and not exchange.sent:
-        return f"cannot be reached: {str(exchange.error) or 'the connection timed out'}"
-    if exchange.status and exchange.status >= 400:
-        text = exchange.excerpt.decode(errors="replace")
-        with suppress(ValueError):
-            text = types.JSONRPCError.model_validate_json(text).error.message
-        return f"answered HTTP {exchange.status}: {' '.join(text.split())}".removesuffix(": ")
-    if isinstance(error, MCPError) and error.code not in _NO_ANSWER:
-        return f"answered with an error: {error.message}"
-    if isinstance(error, ValidationError) or (isinstance(error, MCPError) and error.code == types.PARSE_ERROR):
-        return (
-            "sent a reply that is not MCP"  # the parser quotes fragments, in which a credential would escape the mask
-        )
-    return f"gave no usable answer: {exchange.error or error}"
+def _complaint(error: Exception, exchange: Exchange) -> Json:
+    """The error that the server itself gave as its answer, if it gave one."""
+    if not isinstance(error, MCPError) or exchange.status != 200:
+        return None
+    if error.code not in _NO_ANSWER:
+        return error.error.model_dump()
+    return last.get("error") if isinstance(last := exchange.last_message, dict) else None
 
 
-def _as_json(model: types.Tool | types.CallToolResult) -> Object:
-    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+def _in_its_words(complaint: Json) -> str:
+    """JSON-RPC's `message` and `data`, or whatever the server has put in their place."""
+    is_standard = isinstance(complaint, dict) and complaint.get("message")
+    parts = [complaint["message"], complaint.get("data")] if is_standard else [complaint]
+    return ": ".join(part if isinstance(part, str) else dump(part) for part in parts if part)
+
+
+def _quoted(value: Json) -> str:
+    return printable(dump(value), _MAX_WORDS_CHARS)

@@ -1,0 +1,131 @@
+"""A tool's input schema. A provider refuses a whole request for one bad schema, so each is made valid and plain."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from typing import NamedTuple
+from urllib.parse import unquote, urljoin
+
+from procfab.model.fields import Json, Object
+
+_MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}  # of schemas, by name
+_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_SINGLES = {"additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
+_DATA = {"const", "default", "enum", "examples"}
+_TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+_COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")}
+_TAKES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(_MAPS, (dict,)),
+    **dict.fromkeys([*_LISTS, "enum", "examples"], (list,)),
+    **dict.fromkeys(_SINGLES, (dict, bool)),
+    **dict.fromkeys([*_COUNTS, "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], (int, float)),
+    **dict.fromkeys(["$schema", "$id", "$ref", "title", "description", "pattern", "format"], (str,)),
+    "items": (dict, bool, list),
+}
+
+
+class _Node(NamedTuple):
+    schema: Object
+    base: str  # the URI that its references are relative to
+    is_certain: bool  # it is not under a keyword unknown here, where only a reference can show it to be a schema
+
+
+def mend(root: Object) -> list[str]:
+    """Removes the keywords whose values JSON Schema does not allow, and returns their names."""
+    removed = set()
+    for schema in (node.schema for node in _nodes(root) if node.is_certain):
+        for keyword, value in list(schema.items()):
+            if not _is_allowed(keyword, value):
+                removed.add(keyword)
+                del schema[keyword]
+            elif keyword in _MAPS and (odd := [name for name in value if not isinstance(value[name], dict | bool)]):
+                removed.update(f"{keyword}.{name}" for name in odd)
+                value.update({name: {} for name in odd})
+    for node in _nodes(root):
+        if (pointer := _pointer(node, root)) is not None and not _leads_to_schema(pointer, root):
+            removed.add("$ref")
+            del node.schema["$ref"]
+    return sorted(removed)
+
+
+def _is_allowed(keyword: str, value: Json) -> bool:
+    if keyword == "type":
+        return all(name in _TYPES for name in (value if isinstance(value, list) and value else [value]))
+    if keyword == "required":
+        return isinstance(value, list) and all(isinstance(name, str) for name in value)
+    if keyword in _LISTS and isinstance(value, list):
+        return bool(value) and all(isinstance(each, dict | bool) for each in value)
+    return keyword not in _TAKES or type(value) in _TAKES[keyword]
+
+
+def _nodes(value: Json, base: str = "", is_certain: bool = True) -> Iterator[_Node]:
+    """Each schema comes before those within it, so the caller may change it."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _nodes(item, base, is_certain)
+    elif isinstance(value, dict):
+        yield _Node(value, base := _joined(base, value.get("$id")), is_certain)
+        for keyword, inner in value.items():
+            if isinstance(inner, dict | list) and keyword not in _DATA:
+                within = list(inner.values()) if keyword in _MAPS and isinstance(inner, dict) else inner
+                yield from _nodes(within, base, is_certain and keyword in _TAKES)
+
+
+def _joined(base: str, reference: Json) -> str:
+    """The URI of the document that a reference or an `$id` names."""
+    if not isinstance(reference, str) or not (address := reference.partition("#")[0]):
+        return base
+    with suppress(ValueError):
+        return urljoin(base, address)
+    return address
+
+
+def _pointer(node: _Node, root: Object) -> str | None:
+    """The JSON Pointer of the node's `$ref`, if it has one that starts from the root."""
+    reference = node.schema.get("$ref")
+    if not isinstance(reference, str) or _joined(node.base, reference) != _joined("", root.get("$id")):
+        return None
+    fragment = reference.partition("#")[2]
+    return fragment if fragment[:1] in ("", "/") else None
+
+
+def _leads_to_schema(pointer: str, root: Object) -> bool:
+    found: Json = root
+    try:
+        for step in unquote(pointer).split("/")[1:]:
+            found = found[int(step) if isinstance(found, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return False
+    return isinstance(found, dict | bool)
+
+
+_NOT_AT_TOP = {"oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref"}
+_STAY_AT_TOP = ("$schema", "$id", "$defs", "definitions")
+WRAPPER = "input"
+
+
+def wrapper_of(schema: Object) -> str | None:
+    """The one argument that holds all the others, if providers would refuse the schema as it is.
+
+    None of the tool's own arguments has that name, so a call that is not wrapped is never taken for one that is.
+    """
+    if _NOT_AT_TOP.isdisjoint(schema):
+        return None
+    taken = {name for node in _nodes(schema) if isinstance(own := node.schema.get("properties"), dict) for name in own}
+    name = WRAPPER
+    while name in taken:
+        name += "_"
+    return name
+
+
+def for_providers(schema: Object) -> Object:
+    """An object with `properties`, and no alternatives at the top. `schema` has been mended."""
+    if (wrapper := wrapper_of(schema)) is None:
+        return schema | {"properties": schema.get("properties", {})}
+    inner = deepcopy(schema)
+    for node in _nodes(inner):
+        pointer = _pointer(node, inner)
+        if pointer is not None and not unquote(pointer).startswith(("/$defs/", "/definitions/")):
+            node.schema["$ref"] = f"{node.schema['$ref'].partition('#')[0]}#/properties/{wrapper}{pointer}"
+    top = {keyword: inner.pop(keyword) for keyword in _STAY_AT_TOP if keyword in inner}
+    return {"type": "object", "properties": {wrapper: inner}, "required": [wrapper]} | top

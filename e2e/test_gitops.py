@@ -105,6 +105,32 @@ def test_the_kustomize_example_runs_once_for_each_input(ns, tmp_path):
     assert ns.kubectl("diff", "--server-side", "-k", folder) == ""
 
 
+def test_a_renamed_task_finds_its_references_and_only_server_side_apply_keeps_its_nulls(ns, tmp_path):
+    contract, process, _ = yaml.safe_load_all(MANIFESTS)
+    amount = {"pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"}  # pydantic's Decimal
+    contract["spec"] |= {
+        "context": {
+            "documents": [{"name": "tone", "configMapKeyRef": {"name": "tone", "key": "text"}}],
+            "inputSchema": {"properties": {"amount": amount}},
+        },
+        "worker": {"script": "def on_input(ctx, input): return [ctx.documents['tone'], input]"},
+    }
+    input = {"amount": "12.50", "owner": None, "rows": [None, {"cell": None}]}
+    process["spec"] = {"contract": "greet", "input": input}
+    (tmp_path / "task.yaml").write_text(yaml.safe_dump_all([contract, process]))
+    shutil.copytree(ROOT / "kustomize", tmp_path / "procfab")
+    kustomization = {"resources": ["task.yaml"], "components": ["procfab"]}
+    kustomization |= {"configMapGenerator": [{"name": "tone", "literals": ["text=Dry."]}]}
+
+    for prefix, side in (("server-", "--server-side=true"), ("client-", "--server-side=false")):
+        (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(kustomization | {"namePrefix": prefix}))
+        ns.kubectl("apply", side, "-k", tmp_path)
+
+    assert Process(ns, "server-greeter").result() == ["Dry.", input]
+    assert Process(ns, "client-greeter").result() == ["Dry.", {"amount": "12.50", "rows": [None, {}]}]
+    ns.process("no-amount", "server-greet", input={"amount": "."}).reaches("Failed", "InvalidInput")
+
+
 def drift(wanted, live, path=""):
     """The fields of a manifest that the cluster holds in another form, as Argo CD would compare them."""
     if isinstance(wanted, dict) and isinstance(live, dict):

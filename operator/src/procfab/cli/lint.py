@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from procfab.cli import documents, inputs, structure
+from procfab.cli import documents, inputs, nulls, structure
 from procfab.cli.documents import Document, Place, Unreadable
 from procfab.cli.errors import Error
 from procfab.generate import crds
@@ -87,6 +87,7 @@ def check(paths: Iterable[str], namespace: str, values: str | None) -> Report:
         raise Error(f"found no object of {API_VERSION} to check; are these the right files?")
     for manifest in manifests:
         faults += [manifest.fault(*fault) for fault in _admit(manifest)]
+        warnings += [manifest.fault(*found) for found in nulls.warnings(manifest.value)]
     catalogue = {(m.value["kind"], m.metadata("name")): m.spec for m in manifests if isinstance(m.spec, Listing)}
     for space in {manifest.metadata("namespace", namespace) for manifest in manifests}:
         together = [manifest for manifest in manifests if manifest.metadata("namespace", namespace) == space]

@@ -1,16 +1,19 @@
 """The entry point as a process of its own, against a kernel on the loopback interface."""
 
 import asyncio
+import compileall
 import contextlib
 import os
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from procfab_worker.protocol import Fenced, TurnOver
+from procfab_worker.runners.python import PythonRunner
 from tests.worker.loopback import Server
 from tests.worker.peer import Peer
 
@@ -228,6 +231,15 @@ async def on_input(ctx, input):
     peer = Peer(hello={"script": script}, event=method)
     code, log = await ending(await start(peer, PYTHONWARNINGS="ignore"))
     assert (code, log, peer.ending["answer"]) == (0, "doubling\n", [True, True])
+
+
+def test_a_closed_script_leaves_nothing_behind():
+    before = list(sys.path)
+    runner = PythonRunner.from_script("def on_input(ctx, input): pass")
+    (folder,) = set(sys.path) - set(before)
+    assert compileall.compile_dir(folder, quiet=1)  # as a pool's process does
+    runner.close()
+    assert (sys.path, Path(folder).exists()) == (before, False)
 
 
 async def test_missing_settings_are_named(start):

@@ -76,7 +76,7 @@ class PythonRunner:
 @contextlib.contextmanager
 def _importable(name: str, source: str, filename: str | None) -> Iterator[None]:
     """Put the script on `sys.path`, where a pool's new interpreter looks for the functions and classes it is sent."""
-    folder = f"/tmp/.procfab-{os.urandom(8).hex()}"  # tempfile and pathlib are slow to import
+    folder = f"/tmp/.procfab-{os.urandom(8).hex()}"  # tempfile, shutil and pathlib are slow to import
     os.mkdir(folder, 0o700)  # noqa: PTH102
     with open(f"{folder}/{name}.py", "x", encoding="ascii") as file:  # noqa: PTH123
         file.write(f"import {__name__}\n{__name__}.execute({source!a}, {filename!a}, globals())\n")
@@ -84,11 +84,13 @@ def _importable(name: str, source: str, filename: str | None) -> Iterator[None]:
     try:
         yield
     finally:
-        import shutil
-
         sys.path[:] = [entry for entry in sys.path if entry != folder]
         sys.path_importer_cache.pop(folder, None)
-        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for parent, _, files in os.walk(folder, topdown=False):
+                for each in files:
+                    os.unlink(f"{parent}/{each}")  # noqa: PTH108
+                os.rmdir(parent)  # noqa: PTH106
 
 
 def execute(source: str, filename: str | None, namespace: dict[str, Any]) -> None:

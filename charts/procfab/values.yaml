@@ -173,6 +173,8 @@ ceiling:
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
+# Variables as a container lists them, such as HTTPS_PROXY and NO_PROXY. Workers do not get them.
+extraEnv: []
 imagePullSecrets: []
 podAnnotations: {}
 priorityClassName: ""

@@ -282,3 +282,19 @@ def test_on_postgresql_the_url_comes_from_the_secret_and_there_is_no_claim():
     assert not of_kind(objects, "PersistentVolumeClaim")
     store = settings(objects).store
     assert (str(store.postgres_url_file), store.path, store.maintenance) == ("/etc/procfab-postgres/uri", None, True)
+
+
+@pytest.mark.parametrize("tracing", [{}, {"endpoint": "http://collector:4318", "headersSecret": "otlp"}])
+def test_extra_variables_reach_the_operator_as_they_are(tracing):
+    extra = [
+        {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": {"name": "proxy", "key": "url"}}},
+        {"name": "NO_PROXY", "value": ".svc, no: #1\n{{ true }}"},
+    ]
+    (operator,) = pod(render(extraEnv=extra, tracing=tracing))["spec"]["containers"]
+    assert operator["env"][bool(tracing) :] == extra
+
+
+@pytest.mark.parametrize("extra", [{"A": "b"}, [{"value": "b"}], [{"name": "A", "value": 1}], [{"name": "A", "B": ""}]])
+def test_a_malformed_variable_fails_the_install(extra):
+    with pytest.raises(Refused, match="extraEnv"):
+        render(extraEnv=extra)

@@ -61,10 +61,15 @@ spec:
         - name: operator
           image: {{ include "procfab.image" (list . .Values.image) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          {{- with .Values.tracing.headersSecret }}
+          {{- if or .Values.tracing.headersSecret .Values.extraEnv }}
           env:
+            {{- with .Values.tracing.headersSecret }}
             - name: OTEL_EXPORTER_OTLP_HEADERS
               valueFrom: {secretKeyRef: {name: {{ quote . }}, key: headers}}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           {{- end }}
           ports:
             - {name: api, containerPort: 8080}

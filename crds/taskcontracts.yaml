@@ -961,6 +961,12 @@ spec:
                 items:
                   type: string
                 type: array
+              warnings:
+                items:
+                  type: string
+                type: array
+                description: 'What is unlikely to be meant, although the contract can run: a grant that matches none of its
+                  server''s tools.'
             type: object
             description: What the operator has seen.
             default:

@@ -30,6 +30,9 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Tools
+      type: integer
+      jsonPath: .status.toolCount
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -68,8 +71,36 @@ spec:
                     maxLength: 128
                     pattern: ^[-A-Za-z0-9_]+$
                     type: string
-                    description: 'The header that carries it. Default: `x-api-key` for Anthropic, otherwise `Authorization`,
-                      as a bearer token.'
+                    description: 'The header that carries it. Default: `x-api-key` for an Anthropic key, otherwise `Authorization`,
+                      as a bearer
+
+                      token.'
+                  oauth:
+                    properties:
+                      tokenURL:
+                        description: The token endpoint. An `audience` or a `resource` in its query is sent in the form.
+                        maxLength: 2048
+                        pattern: ^https?://[^\s/@?#]+(/[^\s#]*)?$
+                        type: string
+                      clientID:
+                        description: The client that the secret belongs to.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      scopes:
+                        description: The scopes to ask for.
+                        items:
+                          maxLength: 512
+                          pattern: ^[ -~]+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                    required:
+                    - tokenURL
+                    - clientID
+                    type: object
+                    description: Makes the key a client secret, which the gateway exchanges for access tokens by OAuth client
+                      credentials.
                 required:
                 - name
                 - key
@@ -154,6 +185,38 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              toolCount:
+                type: integer
+                description: How many tools it offered when it last answered.
+              tools:
+                items:
+                  type: string
+                maxItems: 1000
+                type: array
+                description: Their names, sorted.
+              toolProblems:
+                items:
+                  properties:
+                    name:
+                      description: The tool's name, or its place in the list.
+                      type: string
+                    action:
+                      description: What the gateway did about it.
+                      enum:
+                      - Mended
+                      - LeftOut
+                      type: string
+                    message:
+                      description: What is wrong with the server's entry.
+                      type: string
+                  required:
+                  - name
+                  - action
+                  - message
+                  type: object
+                maxItems: 50
+                type: array
+                description: The entries of its list that were mended or left out.
             type: object
             description: What the operator has seen.
             default:

@@ -103,6 +103,30 @@ def test_rights_are_checked_against_the_ceiling_in_the_charts_values():
     assert lint(text) == []
 
 
+@pytest.mark.parametrize(
+    ("status", "warns"),
+    [
+        ("{toolCount: 1, tools: [search]}", True),
+        ("{tools: [search]}", True),
+        ("{toolCount: 2000, tools: [search]}", False),
+        ("{tools: [7]}", False),
+        ("", False),
+    ],
+)
+def test_a_grant_that_matches_none_of_the_tools_in_a_servers_status_is_a_warning(status, warns):
+    grant = "  capabilities:\n    tools:\n    - server: kit\n      approve:\n      - s*\n      - serch\n"
+    server = "---\napiVersion: procfab.dev/v1alpha1\nkind: ToolServer\nmetadata: {name: kit}\nspec: {url: 'http://kit'}"
+
+    done = CliRunner().invoke(procfab, ["lint", "-"], input=f"{CONTRACT}{grant}{server}\nstatus: {status}")
+
+    warning = (
+        'stdin:13: warning: TaskContract "job": spec.capabilities.tools[0].approve[1]: '
+        '"serch" matches no tool of ToolServer "kit"; did you mean "search"?'
+    )
+    assert (done.exit_code, done.stdout) == (0, "")
+    assert [line for line in done.stderr.splitlines() if "matches no tool" in line] == [warning] * warns
+
+
 def test_every_cel_rule_of_the_crds_can_run_offline():
     def rules(node):
         if isinstance(node, dict):

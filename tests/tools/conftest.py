@@ -3,12 +3,14 @@
 from contextlib import AsyncExitStack, aclosing
 
 import pytest
+from aiohttp.test_utils import TestServer
 
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
+from tests.support.token_server import TokenServer
 from tests.support.tool_server import Verbatim
 from tests.support.world import World
-from tests.tools.rig import Admin, Hosted
+from tests.tools.rig import CLIENT_SECRET, Admin, Hosted
 
 
 @pytest.fixture
@@ -39,6 +41,24 @@ def verbatim(host):
         return hosted.app
 
     return start
+
+
+@pytest.fixture
+async def issuer(admin):
+    """Starts a token server, and stores its client's secret. Its `credential` is for an entry of the catalogue."""
+    async with AsyncExitStack() as stack:
+
+        async def start(query="", ssl=None, **options):
+            server = TokenServer("urn:the client", CLIENT_SECRET, **options)
+            listening = TestServer(server.application())
+            await listening.start_server(ssl=ssl)
+            stack.push_async_callback(listening.close)
+            url, admin.secrets["client"] = f"{listening.make_url('/token')}{query}", CLIENT_SECRET
+            oauth = {"tokenURL": url, "clientID": server.client, "scopes": list(server.scopes)}
+            server.credential = {"name": "client", "key": "key", "oauth": oauth}
+            return server
+
+        yield start
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import base64
 import contextlib
 import itertools
 import socket
+import time
 
 import uvicorn
 
@@ -11,6 +12,8 @@ from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
 from tests.support.tool_server import ToolServer
+
+CLIENT_SECRET = "s3cret+/ =:%~"
 
 
 async def until(probe):
@@ -28,7 +31,9 @@ class Admin:
 
     def __init__(self):
         self.cache = Cache()
-        self.catalogue = Catalogue(self, self.cache, "procfab-system")
+        self.catalogue = Catalogue(self, self.cache, "procfab-system", lambda: time.monotonic() + self.skipped)
+        self.skipped = 0  # seconds by which the catalogue's clock is ahead
+        self.events = []
         self.secrets = {}
         self._versions = itertools.count(1)
 
@@ -36,6 +41,16 @@ class Admin:
         old, version = self.cache.get(kind, "", name) or {}, next(self._versions)
         metadata = {"name": name, "uid": name, "resourceVersion": str(version), "generation": version}
         self.cache.put(kind, old | {"metadata": metadata, "spec": old.get("spec", {}) | spec})
+
+    def put(self, kind, namespace, name, **parts):
+        """Replaces an object's `status`, or makes one from a `spec`."""
+        metadata = {"namespace": namespace, "name": name, "uid": name, "generation": 1}
+        obj = (self.cache.get(kind, namespace, name) or {"metadata": metadata}) | parts
+        self.cache.put(kind, obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(self._versions))}})
+
+    async def create(self, kind, obj):
+        assert kind is kinds.EVENT
+        self.events.append(obj)
 
     async def get(self, kind, namespace, name):
         return {"data": {"key": base64.b64encode(self.secrets[name].encode())}} if name in self.secrets else None

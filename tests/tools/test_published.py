@@ -35,7 +35,7 @@ async def test_a_published_server_is_listed_and_called(time_server, servers):
         arguments = {"source_timezone": "UTC", "time": "12:00", "target_timezone": zone}
         return servers.call(Job("call", "p", "team", "time", "convert_time", arguments))
 
-    assert [tool["name"] for tool in await servers.tools("time", "team")] == ["get_current_time", "convert_time"]
+    assert list((await servers.listing("time", "team")).tools) == ["get_current_time", "convert_time"]
     assert json.loads(text_of(await convert("Asia/Tokyo")))["target"]["datetime"].endswith("T21:00:00+09:00")
     refused = await convert("Nowhere/Town")
     assert (refused["isError"], "Invalid timezone" in text_of(refused)) == (True, True)

@@ -10,6 +10,7 @@ from procfab.gateway.tools import servers as servers_module
 from procfab.model import kinds
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.listings import Listings
+from tests.tools.rig import listed
 
 
 @pytest.fixture
@@ -20,10 +21,10 @@ def check(world, admin, servers, monkeypatch):
     woken = asyncio.Queue()
     listings = Listings(Cluster(world.kernel, admin, admin.cache, admin.catalogue, servers), woken.put_nowait)
 
-    async def check():
-        while await listings.reconcile(kinds.TOOL_SERVER, "kit") is None:
+    async def check(kind=kinds.TOOL_SERVER):
+        while await listings.reconcile(kind, "kit") is None:
             await woken.get()
-        obj = admin.cache.get(kinds.TOOL_SERVER, "", "kit")
+        obj = admin.cache.get(kind, "", "kit")
         return obj["metadata"]["resourceVersion"], {each["type"]: each for each in obj["status"]["conditions"]}
 
     return check
@@ -54,6 +55,46 @@ async def test_a_server_that_never_answers_is_unreachable(host, check):
     hosted = await host(spec={"timeout": "1s"})
     hosted.app = lambda *_: asyncio.Event().wait()
     assert (await check())[1]["Ready"]["message"] == 'ToolServer "kit" did not answer in time'
+
+
+def status_of(admin):
+    return admin.cache.get(kinds.TOOL_SERVER, "", "kit")["status"]
+
+
+async def test_the_status_names_the_tools_and_the_odd_ones_in_one_order(verbatim, check, admin):
+    hosted = await verbatim([*listed("b", "c"), {"name": "a"}, {"name": "z", "inputSchema": 1}])
+    first = await check()
+    status = status_of(admin)
+    assert (first[1]["Ready"]["status"], status["toolCount"], status["tools"]) == ("True", 3, ["a", "b", "c"])
+    assert [(each["name"], each["action"]) for each in status["toolProblems"]] == [("z", "LeftOut"), ("a", "Mended")]
+    hosted.tools.reverse()
+    assert await check() == first
+    hosted.tools = "garbled"
+    assert ((await check())[1]["Ready"]["status"], status_of(admin)["tools"]) == ("False", ["a", "b", "c"])
+    admin.list("kit", timeout="1m")
+    await check()
+    assert "tools" not in status_of(admin)
+
+
+@pytest.mark.parametrize(("width", "shown"), [(4, 1000), (256, 256)])
+async def test_the_status_of_a_server_with_many_tools_is_bounded(verbatim, check, admin, width, shown):
+    await verbatim([{"name": f"{n:0{width}}"} for n in range(1200)])
+    await check()
+    status = status_of(admin)
+    assert (status["toolCount"], len(status["tools"]), len(status["toolProblems"])) == (1200, shown, 50)
+
+
+@pytest.mark.parametrize("kind", [kinds.TOOL_SERVER, kinds.MODEL_ENDPOINT], ids=lambda kind: kind.name)
+async def test_ready_has_the_words_of_a_token_server_that_refuses(host, issuer, check, admin, kind):
+    await host()
+    server = await issuer()
+    model = {"api": "OpenAI", "baseURL": "http://127.0.0.1/v1", "model": "m"} if kind is kinds.MODEL_ENDPOINT else {}
+    admin.list("kit", kind, credential=server.credential, **model)
+    server.scopes = ["read"]
+    ready = (await check(kind))[1]["Ready"]
+    assert (ready["reason"], "HTTP 400: invalid_scope: wrong or missing" in ready["message"]) == ("Unreachable", True)
+    server.scopes, admin.skipped = [], 10
+    assert (await check(kind))[1]["Ready"]["status"] == "True"
 
 
 def test_the_operator_starts_without_the_mcp_and_tracing_sdks():

@@ -27,7 +27,7 @@ async def test_a_result_is_mcps_own_json(host, servers, dialect):
 @DIALECTS
 async def test_every_page_of_the_tool_list_is_read(host, servers, dialect):
     await host(**dialect)
-    assert [tool["name"] for tool in await servers.tools("kit", "team")] == list(TOOLS)
+    assert list((await servers.listing("kit", "team")).tools) == list(TOOLS)
 
 
 @DIALECTS
@@ -160,7 +160,7 @@ async def test_a_rotated_authority_is_trusted_once_the_catalogue_names_it(host, 
 async def test_a_server_that_is_closed_to_the_namespace_hears_nothing(host, servers):
     hosted = await host(spec={"namespaces": ["ops-*"]})
     assert 'not open to namespace "team"' in (await servers.call(job("echo"))).message
-    assert 'not open to namespace "team"' in await servers.tools("kit", "team")
+    assert 'not open to namespace "team"' in await servers.listing("kit", "team")
     assert hosted.app.calls == []
 
 

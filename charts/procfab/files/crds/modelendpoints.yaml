@@ -71,8 +71,36 @@ spec:
                     maxLength: 128
                     pattern: ^[-A-Za-z0-9_]+$
                     type: string
-                    description: 'The header that carries it. Default: `x-api-key` for Anthropic, otherwise `Authorization`,
-                      as a bearer token.'
+                    description: 'The header that carries it. Default: `x-api-key` for an Anthropic key, otherwise `Authorization`,
+                      as a bearer
+
+                      token.'
+                  oauth:
+                    properties:
+                      tokenURL:
+                        description: The token endpoint. An `audience` or a `resource` in its query is sent in the form.
+                        maxLength: 2048
+                        pattern: ^https?://[^\s/@?#]+(/[^\s#]*)?$
+                        type: string
+                      clientID:
+                        description: The client that the secret belongs to.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      scopes:
+                        description: The scopes to ask for.
+                        items:
+                          maxLength: 512
+                          pattern: ^[ -~]+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                    required:
+                    - tokenURL
+                    - clientID
+                    type: object
+                    description: Makes the key a client secret, which the gateway exchanges for access tokens by OAuth client
+                      credentials.
                 required:
                 - name
                 - key

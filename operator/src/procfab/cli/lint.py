@@ -13,7 +13,7 @@ from procfab.cli import documents, inputs, nulls, structure
 from procfab.cli.documents import Document, Place, Unreadable
 from procfab.cli.errors import Error
 from procfab.generate import crds
-from procfab.model.catalogue import Listing
+from procfab.model.catalogue import Listing, ToolServerSpec
 from procfab.model.contract import Capabilities, ContractSpec
 from procfab.model.fields import Json, Model, Object, ObjectName, explain
 from procfab.model.kinds import Kind
@@ -93,7 +93,22 @@ def check(paths: Iterable[str], namespace: str, values: str | None) -> Report:
         together = [manifest for manifest in manifests if manifest.metadata("namespace", namespace) == space]
         rules = _Rules(space, together, catalogue, ceiling)
         faults += [manifest.fault(*fault) for manifest in together for fault in rules.faults(manifest)]
+    warnings += _unmatched_grants(manifests)
     return Report(len(manifests), sorted(faults), sorted(warnings))
+
+
+def _unmatched_grants(manifests: list[_Manifest]) -> Iterator[Fault]:
+    """A ToolServer's tools are known when it is given with its status, as `kubectl get -o yaml` prints it."""
+    tools = {
+        manifest.metadata("name"): names
+        for manifest in manifests
+        if isinstance(manifest.spec, ToolServerSpec)
+        and (names := grants.all_tools(manifest.value.get("status"))) is not None
+    }
+    for manifest in manifests:
+        if isinstance(manifest.spec, ContractSpec):
+            for place, message in grants.unmatched(manifest.spec, tools.get):
+                yield manifest.fault(("spec", "capabilities", "tools", *place), message)
 
 
 def _files(path: str) -> list[str]:

@@ -8,7 +8,7 @@ from procfab.model.contract import ContractSpec
 from procfab.model.fields import Model, Object, cel
 from procfab.model.names import GROUP, VERSION
 from procfab.model.process import MessageSpec, ProcessSpec
-from procfab.model.status import ContractStatus, MessageStatus, ProcessStatus, Status
+from procfab.model.status import ContractStatus, MessageStatus, ProcessStatus, Status, ToolServerStatus
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,13 @@ RESOURCES = [
         "tsrv",
         "An MCP server whose tools contracts may be granted.",
         ToolServerSpec,
-        Status,
-        [_column("URL", ".spec.url"), *_READINESS],
+        ToolServerStatus,
+        [
+            _column("URL", ".spec.url"),
+            *_READINESS[:2],
+            _column("Tools", ".status.toolCount", type="integer"),
+            *_READINESS[2:],
+        ],
     ),
 ]
 

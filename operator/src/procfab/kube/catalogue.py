@@ -5,6 +5,7 @@ import binascii
 import re
 import ssl
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -13,8 +14,9 @@ from pydantic import ValidationError
 
 from procfab.kube.cache import Cache
 from procfab.kube.client import ApiError, Client
+from procfab.kube.oauth import Registration, TokenError, TokenSource, masked
 from procfab.model import kinds
-from procfab.model.catalogue import Credential, Listing, ModelEndpointSpec, ToolServerSpec
+from procfab.model.catalogue import Credential, Listing, ModelEndpointSpec, OAuth, ToolServerSpec
 from procfab.model.fields import Object, explain
 from procfab.model.kinds import Kind
 from procfab.rules.grants import closed
@@ -29,26 +31,34 @@ class Unusable(Exception):
     """The entry is missing, wrong, or closed to the namespace. The message says which, and the remedy."""
 
 
+class NoToken(Unusable):
+    """The entry's token server is down, or refuses its client."""
+
+
 @dataclass(frozen=True)
 class Upstream(Generic[L]):
     name: str
     spec: L
     headers: dict[str, str] = field(repr=False)  # with the credential
     tls: ssl.SSLContext
-    secret: str | None = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
 
     def mask(self, text: str) -> str:
         """Servers quote the keys that they refuse."""
-        return text.replace(self.secret, "***") if self.secret else text
+        return masked(text, self.secrets)
 
 
 class Catalogue:
-    def __init__(self, client: Client, cache: Cache, namespace: str) -> None:
+    def __init__(
+        self, client: Client, cache: Cache, namespace: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
         self._client = client
         self._cache = cache
         self._namespace = namespace
         self._parsed: dict[tuple[Kind, str], tuple[Object, Listing | str]] = {}
         self._secrets: dict[str, tuple[float, Object | None]] = {}
+        self._tokens: dict[Registration, TokenSource] = {}
 
     def lookup(self, kind: Kind, name: str) -> Listing | str:
         """The entry's spec, or what is wrong with it."""
@@ -61,15 +71,16 @@ class Catalogue:
         return self._parsed[kind, name][1]
 
     async def model(self, name: str, namespace: str | None, *, fresh: bool = False) -> Upstream[ModelEndpointSpec]:
-        """`fresh` reads the credential again, as after a 401. A `namespace` of None is the operator itself."""
+        """`fresh` renews the credential, as after a 401. A `namespace` of None is the operator itself."""
         spec = self._usable(kinds.MODEL_ENDPOINT, name, namespace)
         assert isinstance(spec, ModelEndpointSpec)
-        return await self._upstream(name, spec, "x-api-key" if spec.api == "Anthropic" else "Authorization", fresh)
+        key_header = "x-api-key" if spec.api == "Anthropic" else "Authorization"
+        return await self._upstream(kinds.MODEL_ENDPOINT, name, spec, key_header, fresh)
 
     async def server(self, name: str, namespace: str | None, *, fresh: bool = False) -> Upstream[ToolServerSpec]:
         spec = self._usable(kinds.TOOL_SERVER, name, namespace)
         assert isinstance(spec, ToolServerSpec)
-        return await self._upstream(name, spec, "Authorization", fresh)
+        return await self._upstream(kinds.TOOL_SERVER, name, spec, "Authorization", fresh)
 
     def _usable(self, kind: Kind, name: str, namespace: str | None) -> Listing:
         spec = self.lookup(kind, name)
@@ -79,14 +90,33 @@ class Catalogue:
             raise Unusable(closed(kind, name, namespace))
         return spec
 
-    async def _upstream(self, name: str, spec: L, usual_header: str, fresh: bool) -> Upstream[L]:
-        headers, secret = dict(spec.headers), None
-        if spec.credential:
-            header, secret = spec.credential.header or usual_header, await self._read(spec.credential, fresh)
-            has_scheme = " " in secret or header.lower() != "authorization"
-            headers = {name: value for name, value in headers.items() if name.lower() != header.lower()}
-            headers[header] = secret if has_scheme else f"Bearer {secret}"
-        return Upstream(name, spec, headers, _trust(spec.ca_bundle), secret and secret.rpartition(" ")[2])
+    async def _upstream(self, kind: Kind, name: str, spec: L, key_header: str, fresh: bool) -> Upstream[L]:
+        if (credential := spec.credential) is None:
+            return Upstream(name, spec, dict(spec.headers), _trust(spec.ca_bundle), ())
+        value = await self._read(credential, fresh)
+        if credential.oauth:
+            source = self._token_source(credential.oauth, value, spec.ca_bundle)
+            try:
+                value = await source.token(fresh=fresh)
+            except TokenError as error:
+                remedy = "an administrator can check spec.credential"
+                raise NoToken(f'the token server of {kind.name} "{name}" {error}; {remedy}') from None
+            header, secrets = credential.header or "Authorization", source.secrets
+        else:
+            header, secrets = credential.header or key_header, (value.rpartition(" ")[2],)
+        has_scheme = " " in value or header.lower() != "authorization"
+        headers = {other: text for other, text in spec.headers.items() if other.lower() != header.lower()}
+        headers[header] = value if has_scheme else f"Bearer {value}"
+        return Upstream(name, spec, headers, _trust(spec.ca_bundle), secrets)
+
+    def _token_source(self, oauth: OAuth, secret: str, ca_bundle: str | None) -> TokenSource:
+        """Entries with the same client and scopes share their tokens."""
+        tls = _trust(ca_bundle, and_public=True)  # a private server often has a public token server
+        registration = Registration(oauth.token_url, oauth.client_id, tuple(oauth.scopes), secret, tls)
+        if registration not in self._tokens:
+            self._tokens = {other: source for other, source in self._tokens.items() if not source.is_spent}
+            self._tokens[registration] = TokenSource(registration, self._clock)
+        return self._tokens[registration]
 
     async def _read(self, credential: Credential, fresh: bool) -> str:
         where = f'Secret "{credential.name}" in namespace "{self._namespace}"'
@@ -102,15 +132,15 @@ class Catalogue:
         return value
 
     async def _secret(self, name: str, fresh: bool) -> Object | None:
-        if fresh or name not in self._secrets or time.monotonic() - self._secrets[name][0] > _SECRET_FRESH_FOR:
+        if fresh or name not in self._secrets or self._clock() - self._secrets[name][0] > _SECRET_FRESH_FOR:
             try:
                 secret = await self._client.get(kinds.SECRET, self._namespace, name)
             except ApiError:
                 if name not in self._secrets:
                     raise
-                self._secrets[name] = (time.monotonic(), self._secrets[name][1])  # calls outlast an API outage
+                self._secrets[name] = (self._clock(), self._secrets[name][1])  # calls outlast an API outage
             else:
-                self._secrets[name] = (time.monotonic(), secret.get("data", {}) if secret else None)
+                self._secrets[name] = (self._clock(), secret.get("data", {}) if secret else None)
         return self._secrets[name][1]
 
 
@@ -128,10 +158,13 @@ def _parse(kind: Kind, name: str, obj: Object) -> Listing | str:
 
 
 @lru_cache(maxsize=64)
-def _trust(bundle: str | None) -> ssl.SSLContext:
+def _trust(bundle: str | None, *, and_public: bool = False) -> ssl.SSLContext:
     if bundle is not None:
         text = bundle if "-----BEGIN" in bundle else base64.b64decode(bundle).decode()
         bundle = "\n".join(re.findall(r"-----BEGIN CERT.*?-----END CERTIFICATE-----", text, re.DOTALL))
         if not bundle:
             raise ValueError("no certificate")
-    return ssl.create_default_context(cadata=bundle)
+    context = ssl.create_default_context(cadata=bundle)
+    if bundle and and_public:
+        context.load_default_certs()
+    return context

@@ -13,6 +13,16 @@ from procfab.model.parameters import Parameters
 Url = Annotated[str, Field(pattern=r"^https?://[^\s/@?#]+(/[^\s#]*)?$", max_length=2048)]
 HeaderName = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_]+$", max_length=128)]
 HeaderValue = Annotated[str, Field(pattern=r"^[ -~]*$", max_length=4096)]
+Scope = Annotated[str, Field(pattern=r"^[ -~]+$", max_length=512)]
+
+
+class OAuth(Model):
+    token_url: Url = Field(alias="tokenURL")
+    """The token endpoint. An `audience` or a `resource` in its query is sent in the form."""
+    client_id: str = Field(alias="clientID", min_length=1, max_length=512)
+    """The client that the secret belongs to."""
+    scopes: list[Scope] = Field([], max_length=64)
+    """The scopes to ask for."""
 
 
 class Credential(Model):
@@ -21,7 +31,10 @@ class Credential(Model):
     key: DataKey
     """The key within it."""
     header: HeaderName | None = None
-    """The header that carries it. Default: `x-api-key` for Anthropic, otherwise `Authorization`, as a bearer token."""
+    """The header that carries it. Default: `x-api-key` for an Anthropic key, otherwise `Authorization`, as a bearer
+    token."""
+    oauth: OAuth | None = None
+    """Makes the key a client secret, which the gateway exchanges for access tokens by OAuth client credentials."""
 
 
 class Listing(Model):

@@ -77,6 +77,7 @@ class Reason(StrEnum):
     ABOVE_CEILING = "AboveCeiling"
     NETWORK_POLICIES_OFF = "NetworkPoliciesOff"
     UNREACHABLE = "Unreachable"
+    UNMATCHED_GRANT = "UnmatchedGrant"
 
 
 _STOPS_FROM_OUTSIDE = {

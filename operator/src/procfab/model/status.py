@@ -10,6 +10,9 @@ from procfab.model.fields import AnyJson, Model, Object, Timestamp
 from procfab.model.money import SpentUsd
 from procfab.model.reasons import Phase
 
+MAX_TOOL_NAMES = 1000
+MAX_TOOL_PROBLEMS = 50
+
 
 class Condition(Model):
     type: str
@@ -53,6 +56,8 @@ class ContractStatus(Status):
     """Its pool of warm pods."""
     reach: list[str] = Field(default_factory=list)
     """Every contract that this one can cause to run: as delegate, specialist, hook, reviewer or recovery."""
+    warnings: list[str] | None = None
+    """What is unlikely to be meant, although the contract can run: a grant that matches none of its server's tools."""
 
 
 class ToolProblem(Model):
@@ -62,6 +67,15 @@ class ToolProblem(Model):
     """What the gateway did about it."""
     message: str
     """What is wrong with the server's entry."""
+
+
+class ToolServerStatus(Status):
+    tool_count: int | None = None
+    """How many tools it offered when it last answered."""
+    tools: list[str] | None = Field(None, max_length=MAX_TOOL_NAMES)
+    """Their names, sorted."""
+    tool_problems: list[ToolProblem] | None = Field(None, max_length=MAX_TOOL_PROBLEMS)
+    """The entries of its list that were mended or left out."""
 
 
 class Usage(Model):

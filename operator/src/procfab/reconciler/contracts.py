@@ -20,8 +20,10 @@ from procfab.model.reasons import Cause, Reason
 from procfab.model.status import ContractStatus, Warm
 from procfab.model.values import MAX_VALUE_BYTES, printable
 from procfab.model.worker import KeyRef
+from procfab.reconciler import events
 from procfab.reconciler.cluster import Cluster, soonest
 from procfab.reconciler.pods import Pods
+from procfab.reconciler.tool_grants import ToolGrants
 from procfab.rules import contracts as rules
 from procfab.rules.ceiling import above_ceiling
 from procfab.rules.conditions import of_definition, with_conditions
@@ -54,6 +56,7 @@ class Contracts:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._pods = Pods(cluster)
+        self.tool_grants = ToolGrants(cluster.cache)
         self._parsed: dict[tuple[str, str], _Parsed] = {}
         self._recorded: dict[tuple[str, str], Version | Cause] = {}
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
@@ -61,18 +64,25 @@ class Contracts:
     async def reconcile(self, namespace: str, name: str) -> float | None:
         obj, found = await self.refresh(namespace, name)
         warm, delay = await self._tend_pool(namespace, name, obj)
+        warnings = self.tool_grants.warnings((namespace, name), found.spec if isinstance(found, Version) else None)
         if obj is None:
             return delay
         spec = self._parse(obj).spec
         cause = found if isinstance(found, Cause) else Cause(Reason.VALID, "the contract can run")
         holding = of_definition(cause)
         status = ContractStatus(
-            observed_generation=obj["metadata"]["generation"], reach=self._reach(namespace, spec), warm=warm
+            observed_generation=obj["metadata"]["generation"],
+            reach=self._reach(namespace, spec),
+            warm=warm,
+            warnings=warnings or None,
         )
         now = self._cluster.kernel.clock()
-        await self._cluster.write_status(
+        if await self._cluster.write_status(
             kinds.CONTRACT, obj, with_conditions(status.wire(), holding, cause, obj["status"], now)
-        )
+        ):
+            for warning in (each for each in warnings if each not in obj["status"].get("warnings", ())):
+                news = Cause(Reason.UNMATCHED_GRANT, warning)
+                await events.record(self._cluster.client, kinds.CONTRACT, obj["metadata"], news, is_warning=True)
         if spec and _names_the_unwatched(spec):
             return soonest(delay, _REREAD_WHEN_READY if holding["Ready"] else _REREAD_WHEN_MISSING)
         return delay

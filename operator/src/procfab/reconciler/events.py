@@ -10,6 +10,8 @@ from procfab.kernel.work import Notice
 from procfab.kube.client import ApiError, Client
 from procfab.model import kinds
 from procfab.model.fields import Object
+from procfab.model.kinds import Kind
+from procfab.model.reasons import Cause
 from procfab.rules.conditions import timestamp
 
 _BACKLOG = 1000
@@ -37,28 +39,25 @@ class Events:
     async def serve(self) -> None:
         while True:
             notice = await self._notices.get()
-            try:
-                await self._client.create(kinds.EVENT, _event(notice))
-            except ApiError as error:
-                log.debug("an Event was dropped: %s", error)
+            process, cause = notice.process, Cause(notice.reason, notice.message)
+            metadata = {"namespace": process.namespace, "name": process.name, "uid": process.uid}
+            await record(self._client, kinds.PROCESS, metadata, cause, is_warning=notice.warning)
 
 
-def _event(notice: Notice) -> Object:
-    process, now = notice.process, timestamp(time.time())
-    return {
-        "metadata": {"namespace": process.namespace, "name": f"{process.name}.{time.time_ns():x}"},
-        "involvedObject": {
-            "apiVersion": kinds.PROCESS.api_version,
-            "kind": kinds.PROCESS.name,
-            "namespace": process.namespace,
-            "name": process.name,
-            "uid": process.uid,
-        },
-        "type": "Warning" if notice.warning else "Normal",
-        "reason": notice.reason,
-        "message": notice.message[:1024],
+async def record(client: Client, kind: Kind, metadata: Object, cause: Cause, *, is_warning: bool) -> None:
+    about, now = {field: metadata[field] for field in ("namespace", "name", "uid")}, timestamp(time.time())
+    event = {
+        "metadata": {"namespace": about["namespace"], "name": f"{about['name']}.{time.time_ns():x}"},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name} | about,
+        "type": "Warning" if is_warning else "Normal",
+        "reason": cause.reason,
+        "message": cause.message[:1024],
         "source": {"component": "procfab"},
         "firstTimestamp": now,
         "lastTimestamp": now,
         "count": 1,
     }
+    try:
+        await client.create(kinds.EVENT, event)
+    except ApiError as error:
+        log.debug("an Event was dropped: %s", error)

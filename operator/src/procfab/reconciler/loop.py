@@ -28,6 +28,7 @@ from procfab.reconciler.messages import Messages
 from procfab.reconciler.processes import Processes
 from procfab.reconciler.queue import Queue
 from procfab.rules import failure
+from procfab.rules.grants import all_tools
 from procfab.rules.pools import REFILL_DELAY
 from procfab.store.connection import StoreError
 
@@ -145,6 +146,9 @@ class Reconciler:
         is_referred_to = kind is kinds.CONTRACT or not namespace or obj["spec"].get("type") == "Specialist"
         if is_referred_to and _edition(old) != _edition(new):
             self._recheck_referrers(namespace or None)
+        elif kind is kinds.TOOL_SERVER and old and new and all_tools(old["status"]) != all_tools(new["status"]):
+            for place in self._contracts.tool_grants.grantees(name):
+                self._add(kinds.CONTRACT, *place)
 
     def _recheck_referrers(self, namespace: str | None) -> None:
         for contract in self._cluster.cache.all(kinds.CONTRACT, namespace):

@@ -12,7 +12,7 @@ from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfin
 from procfab.gateway.tools.listing import ToolList
 from procfab.kernel.model_calls import Grant
 from procfab.kernel.tool_calls import Failure, Job
-from procfab.kube.catalogue import Catalogue, Unusable, Upstream
+from procfab.kube.catalogue import Catalogue, NoToken, Unusable, Upstream
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import ToolServerSpec
 from procfab.model.fields import Object, seconds
@@ -79,10 +79,6 @@ class Servers:
             if offer.tools[name] and outcome.instructions:
                 offer.instructions[name] = outcome.instructions
         return offer
-
-    async def tools(self, name: str, namespace: str | None) -> list[Object] | str:
-        found = await self.listing(name, namespace)
-        return found if isinstance(found, str) else list(found.tools.values())
 
     async def listing(self, name: str, namespace: str | None) -> ToolList | str:
         """All that the server lists, or what is wrong. Those who ask at about the same time share one answer."""
@@ -158,7 +154,11 @@ class Servers:
 
     async def _with_new_key(self, refused: Upstream[ToolServerSpec], fault: Fault) -> Upstream[ToolServerSpec]:
         try:
-            upstream = await self._catalogue.server(refused.name, None, fresh=True)
+            upstream = await self._catalogue.server(refused.name, None)
+            if upstream.headers == refused.headers:  # or another call has renewed it already
+                upstream = await self._catalogue.server(refused.name, None, fresh=True)
+        except NoToken as error:
+            raise Fault(f"refused its token, and {error}") from None
         except (Unusable, ApiError):
             raise fault from None
         if upstream.headers == refused.headers:

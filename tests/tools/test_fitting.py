@@ -79,3 +79,12 @@ def test_what_json_schema_does_not_allow_is_removed(odd, left):
     assert schemas.mend(schema)
     assert schema == {"type": "object", "properties": {"type": left}}
     assert jsonschema_rs.meta.is_valid(schema)
+
+
+def test_an_array_is_given_the_items_that_openai_demands():
+    schema = {
+        "type": "object",
+        "properties": {"a": {"type": ["array", "null"]}, "b": {"type": "array", "items": NUMBER}},
+    }
+    fitted = schemas.for_providers(schema)["properties"]
+    assert (fitted["a"]["items"], fitted["b"]["items"], "items" in schema["properties"]["a"]) == ({}, NUMBER, False)

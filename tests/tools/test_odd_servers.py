@@ -64,9 +64,10 @@ async def test_each_odd_tool_is_mended_or_left_out_by_name(verbatim, servers, fo
 
 
 async def test_a_name_that_is_listed_twice_is_offered_once(verbatim, servers):
-    await verbatim([tool | {"description": text} for text in ("old", "new") for tool in listed("a")] + [{"name": "a"}])
+    await verbatim([tool | {"description": text} for text in ("old", "new") for tool in listed("a")])
     found = await servers.listing("kit", "team")
-    assert (list(found.tools), "more than once" in found.problems[0].message) == (["a"], True)
+    assert [tool["description"] for tool in found.tools.values()] == ["new"]
+    assert "more than once" in found.problems[0].message
 
 
 async def test_a_tool_whose_headers_cannot_be_sent_is_left_out_by_name(verbatim, servers):

@@ -10,6 +10,7 @@ import trustme
 from aiohttp.test_utils import TestServer
 
 from procfab.model.settings import Tracing
+from procfab.server.proxies import add_missing_schemes
 from procfab.server.tracing import Tracer
 from tests.support import otlp
 from tests.support.http_proxy import Proxy
@@ -54,6 +55,13 @@ async def test_tools_and_tokens_go_where_the_environment_says(
     assert text_of(await servers.call(job("echo", text="hello"))) == "hello"
     ports = [urlsplit(url).port for url in (hosted.url, tokens.credential["oauth"]["tokenURL"])]
     assert proxy.asked == {(method, port) for port in ports if method}
+
+
+async def test_a_proxy_may_be_written_without_its_scheme(proxy, host, issuer, servers, monkeypatch):
+    monkeypatch.setenv("http_proxy", proxy.url.removeprefix("http://"))
+    add_missing_schemes()
+    await host(spec={"credential": (await issuer()).credential}, key="access-1")
+    assert (text_of(await servers.call(job("echo", text="hello"))), len(proxy.asked)) == ("hello", 2)
 
 
 @pytest.mark.parametrize("is_tls", [False, True])

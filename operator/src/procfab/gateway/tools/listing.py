@@ -75,7 +75,8 @@ def _mended(entry: Json) -> tuple[Object, list[str]]:
     for key in ("title", "description"):
         if isinstance(text := entry.get(key), str):
             tool[key] = _cut(text, _MAX_DESCRIPTION_CHARS)
-            changes += [f"its {key} is cut at {_MAX_DESCRIPTION_CHARS:,} characters"] * (tool[key] != text)
+            if tool[key] != text:
+                changes.append(f"its {key} is cut at {_MAX_DESCRIPTION_CHARS:,} characters")
         elif text is not None:
             ignored.append(key)
     if isinstance(given := entry.get("annotations"), dict):
@@ -83,7 +84,9 @@ def _mended(entry: Json) -> tuple[Object, list[str]]:
         tool["annotations"] = {key: value for key, value in known.items() if isinstance(value, _ANNOTATIONS[key])}
         ignored += [f"annotations.{key}" for key in known if key not in tool["annotations"]]
     ignored += [key for key in ("annotations", "outputSchema") if not isinstance(entry.get(key), dict | None)]
-    return tool, changes + [f"ignored, being of the wrong type: {', '.join(ignored)}"] * bool(ignored)
+    if ignored:
+        changes.append(f"ignored, being of the wrong type: {', '.join(ignored)}")
+    return tool, changes
 
 
 def _input_schema(schema: Json) -> tuple[Object, list[str]]:

@@ -119,13 +119,22 @@ def wrapper_of(schema: Object) -> str | None:
 
 
 def for_providers(schema: Object) -> Object:
-    """An object with `properties`, and no alternatives at the top. `schema` has been mended."""
-    if (wrapper := wrapper_of(schema)) is None:
-        return schema | {"properties": schema.get("properties", {})}
-    inner = deepcopy(schema)
+    """An object with `properties`, no alternatives at the top, and `items` for each array. `schema` has been mended."""
+    wrapper = wrapper_of(schema)
+    inner = deepcopy(schema) if wrapper or any(map(_lacks_items, _nodes(schema))) else schema
+    for node in filter(_lacks_items, _nodes(inner)):
+        node.schema["items"] = {}
+    if wrapper is None:
+        return inner | {"properties": inner.get("properties", {})}
     for node in _nodes(inner):
         pointer = _pointer(node, inner)
         if pointer is not None and not unquote(pointer).startswith(("/$defs/", "/definitions/")):
             node.schema["$ref"] = f"{node.schema['$ref'].partition('#')[0]}#/properties/{wrapper}{pointer}"
     top = {keyword: inner.pop(keyword) for keyword in _STAY_AT_TOP if keyword in inner}
     return {"type": "object", "properties": {wrapper: inner}, "required": [wrapper]} | top
+
+
+def _lacks_items(node: _Node) -> bool:
+    types = node.schema.get("type")
+    is_array = "array" in (types if isinstance(types, list) else [types])
+    return node.is_certain and is_array and "items" not in node.schema

@@ -72,7 +72,8 @@ Refusals = Iterator[Refusal]
 def rule(*sources: str, only: str | None = None) -> Callable:
     """Marks a method of a profile that yields its refusals of a request, `only` in one dialect or in all.
 
-    A source is a URL, or a file of a Python package. One that begins with "unverified" says what is not confirmed.
+    A source is a URL, or a file of a Python package: the SDKs as pinned, litellm 1.114, mistralai 3.12 or
+    mistral-common 1.13. One that begins with "unverified" says what is not confirmed.
     """
 
     def mark(method: Callable) -> Callable:

@@ -7,27 +7,28 @@ from http import HTTPStatus
 from e2e.harness.scripted import answers
 from e2e.harness.scripted.profile import Profile, Refusal, Refusals, Request, chat_with_reasoning, rule
 
-SOURCE = "https://github.com/vllm-project/vllm/blob/main/vllm"
+PARAMS = "https://github.com/vllm-project/vllm/blob/main/vllm/renderers/params.py"
 
 
 class VLLM(Profile):
     model = "Qwen/Qwen3-8B"
     window = max_output = 32_768
 
-    @rule(f"{SOURCE}/entrypoints/openai/chat_completion/protocol.py")
+    @rule("unverified: the wording is as many clients quote it")
     def choice_without_tools(self, request: Request) -> Refusals:
         if request.body.get("tool_choice") not in (None, "none") and not request.functions:
             yield Refusal("When using `tool_choice`, `tools` must be set.", param="tool_choice")
 
-    @rule(f"{SOURCE}/entrypoints/chat_utils.py")
+    @rule("https://github.com/vllm-project/vllm/pull/48922")
     def arguments(self, request: Request) -> Refusals:
+        """As in releases up to 0.25."""
         for _, call in request.tool_calls:
             try:
                 json.loads(call["function"]["arguments"] or "{}")
             except ValueError as error:
                 yield Refusal(str(error))
 
-    @rule(f"{SOURCE}/renderers/params.py")
+    @rule(PARAMS)
     def output_maximum(self, request: Request) -> Refusals:
         if (limit := self.limit(request)) > self.window:
             message = (
@@ -36,7 +37,7 @@ class VLLM(Profile):
             )
             yield Refusal(message, param="max_tokens")
 
-    @rule(f"{SOURCE}/renderers/params.py", "https://github.com/mitchross/talos-argocd-proxmox/pull/2145")
+    @rule(PARAMS, "https://github.com/mitchross/talos-argocd-proxmox/pull/2145")
     def overflow(self, request: Request) -> Refusals:
         """As in release 0.19; the newest source lowers the limit instead. It stops counting at one token too many."""
         if self.input_tokens(request) + (limit := self.limit(request)) > self.window:

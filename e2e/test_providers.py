@@ -1,0 +1,35 @@
+"""The built-in agent in its pod, with a provider that refuses what the real ones do."""
+
+import json
+
+from e2e.harness import McpServer, Provider, eventually
+
+
+def test_one_conversation_passes_from_openai_to_anthropic_to_deepseek(ns):
+    server, provider, chat = McpServer.start(ns), Provider(ns, profile="openai"), None
+    paths = {"openai": "/v1/responses", "anthropic": "/v1/messages", "deepseek": "/chat/completions"}
+
+    for n, (profile, path) in enumerate(paths.items()):
+        provider.use_profile(profile)
+        sums = [{"name": f"{server.name}__add", "arguments": {"a": 100 * n, "b": b}} for b in (41, 42)]
+        provider.script({"calls": sums}, {"text": f"Added on {profile}."})
+        granted = {"models": [provider.endpoint(profile).name], "tools": [server.granted("add")]}
+        if chat is None:
+            contract = ns.contract("agent", None, task="Add numbers. " * 200, capabilities=granted)
+            chat = contract.resident()
+        contract.edit(capabilities=granted)
+        contract.verdict()
+
+        assert chat.ask("Add them.") == f"Added on {profile}."
+        *_, asked, answered = provider.calls
+        body = json.dumps(answered["body"])
+        assert (asked["path"], answered["path"]) == (path, path)
+        assert asked["echo"] in body
+        assert all(f": {100 * earlier + b}}}" in body for earlier in range(n + 1) for b in (41, 42))
+
+    usage = {call["path"]: call["usage"] for call in provider.calls if "usage" in call}
+    assert usage["/v1/messages"]["cached"] > usage["/v1/messages"]["written"]
+    assert provider.refusals[:2] == ["max_tokens", "tools_need_responses"]
+    assert provider.refusals[2:] in ([], ["missing_reasoning"])
+    served = sum(call["usage"]["prompt"] + call["usage"]["output"] for call in provider.calls if "usage" in call)
+    eventually(lambda: chat.status["usage"]["tokens"] == served, "the spend to be what was served")

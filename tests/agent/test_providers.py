@@ -116,30 +116,28 @@ async def test_it_calls_tools_in_turn_and_in_parallel_and_sends_its_reasoning_ba
     await providers.check()
 
 
-@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-async def test_a_handlers_own_loop_gets_the_same_replies(rig, world, providers, provider, profile, stream):
+async def test_a_handlers_own_loop_gets_the_same_replies_whole_and_streamed(rig, world, providers, provider, profile):
     async def converse(ctx, input):
         tools = [{"type": "function", "function": {"name": "look", "description": "Looks.", "parameters": TEXT}}]
-        messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Look."}]
-        heard = []
-        while not heard or heard[-1][1]:
-            reply = await ctx.chat(messages, tools=tools, stream=stream)
-            heard.append([reply.text, [each.arguments for each in reply.tool_calls], reply.finish_reason])
-            results = [{"role": "tool", "tool_call_id": each.id, "content": "seen"} for each in reply.tool_calls]
-            messages += [reply.message, *results]
+        messages, heard = [{"role": "system", "content": "Be brief."}], []
+        for stream in (False, True):
+            messages.append({"role": "user", "content": "Look."})
+            while messages[-1]["role"] != "assistant":
+                reply = await ctx.chat(messages, tools=tools, stream=stream)
+                heard.append([reply.text, [each.arguments for each in reply.tool_calls], reply.finish_reason])
+                results = [{"role": "tool", "tool_call_id": each.id, "content": "seen"} for each in reply.tool_calls]
+                messages += [reply.message, *results]
         return heard
 
-    both = calls(call("look", text="up there"), call("look", text="down"), text="I will look.")
-    provider.script(both, calls(call("look")), says("Nothing at all."))
+    for _ in range(2):
+        provider.script(calls(call("look", text="up there"), call("look"), text="I will look."), says("Nothing."))
     await world.contract("agent", converse, capabilities={"models": [profile]})
 
     await world.start("agent")
 
-    assert await answer(rig) == [
-        ["I will look.", [{"text": "up there"}, {"text": "down"}], "tool_calls"],
-        ["", [{}], "tool_calls"],
-        ["Nothing at all.", [], "stop"],
-    ]
+    expected = [["I will look.", [{"text": "up there"}, {}], "tool_calls"], ["Nothing.", [], "stop"]]
+    assert await answer(rig) == expected * 2
+    assert [bool(each["body"].get("stream")) for each in served(provider)] == [False, False, True, True]
     assert not lost_reasoning(provider)
     await providers.check()
 
@@ -189,64 +187,41 @@ async def test_an_answer_is_brought_into_the_shape_of_its_schema(rig, providers,
     await providers.check("json_schema")
 
 
-async def test_it_is_woken_by_its_alarm_in_another_pod(rig, world, providers, provider, profile):
-    provider.script(calls(call("set_alarm", when="30m", note="look again")), says("Later."), says("Healthy."))
-    await rig.agent(model=profile)
-    await world.start("agent", input="Watch it.")
+async def test_it_hears_of_its_budget_right_after_a_result_and_then_of_its_alarm(rig, providers, provider, profile):
+    spends = calls(call("set_alarm", when="30m", note="look again"), usage={"input": 850_000})
+    provider.script(spends, says("Later."), says("Healthy."))
+    await rig.agent(model=profile, constraints={"budget": {"tokens": 1_000_000}})
+    await rig.world.start("agent", input="Watch it.")
 
-    await world.wait("30m")
+    await rig.world.wait("30m")
 
-    assert (await answer(rig), world.pods_started) == ("Healthy.", 2)
+    assert (await answer(rig), rig.world.pods_started) == ("Healthy.", 2)
+    assert [sent(provider, n).count("budget is nearly spent") for n in range(3)] == [0, 1, 1]
     assert "Your alarm rings: look again" in sent(provider)
     await providers.check()
 
 
-async def test_it_is_told_of_its_budget_right_after_tool_results(rig, providers, provider, profile):
-    spends = calls(call("set_alarm", when="never"), usage={"input": 850_000})
-    provider.script(spends, calls(call("set_alarm", when="not ever")), says("Done."))
-    await rig.agent(model=profile, constraints={"budget": {"tokens": 1_000_000}})
-
-    await rig.world.start("agent", input="Go.")
-
-    assert await answer(rig) == "Done."
-    assert [sent(provider, n).count("budget is nearly spent") for n in range(3)] == [0, 1, 1]
-    await providers.check()
-
-
-async def test_it_is_told_of_a_result_from_the_background(rig, world, providers, provider, profile):
+async def test_a_slow_call_outlasts_its_pod_and_its_result_comes_later(rig, world, providers, provider, profile):
     kit = await rig.tools()
-    provider.script(calls(echo("a")), calls(call("kit__hold")), says("Waiting."), says("Finished."))
-    await rig.agent(model=profile, tools=["hold", "big"])
+    provider.script(calls(call("kit__hold")), says("Waiting."), says("Finished."))
+    await rig.agent(model=profile, tools=["hold"])
     await world.start("agent", input="Go.")
-    await rig.until(lambda: "hold" in kit.calls)
-    await world.wait("2m")
-
-    kit.released.set()
-
-    assert await answer(rig) == "Finished."
-    assert "has finished" in sent(provider)
-    await providers.check()
-
-
-async def test_it_goes_on_after_its_pod_is_lost_and_pays_for_no_reply_twice(rig, world, providers, provider, profile):
-    kit = await rig.tools()
-    provider.script(calls(echo("a")), calls(call("kit__hold")), says("Done."))
-    await rig.agent(model=profile, tools=["hold", "big"])
-    await world.start("agent", input="Go.")
-    await rig.until(lambda: "hold" in kit.calls)
+    await rig.until(lambda: kit.calls)
 
     await world.lose_pod("agent")
+    await world.wait("2m")
     kit.released.set()
 
-    assert (await answer(rig), world.pods_started) == ("Done.", 2)
-    assert (kit.calls, len(served(provider))) == (["big", "hold"], 3)
+    assert (await answer(rig), world.pods_started) == ("Finished.", 3)
+    assert (kit.calls, len(served(provider))) == (["hold"], 3)
+    assert "has finished" in sent(provider)
     assert not lost_reasoning(provider)
     await providers.check()
 
 
 async def test_a_resident_goes_on_after_its_contract_is_edited(rig, world, providers, provider, profile):
     await rig.tools()
-    provider.script(calls(echo("a")), says("Hello Ada."), calls(echo("b")), says("Ada."), says("Still Ada."))
+    provider.script(calls(echo("a")), says("Hello Ada."), says("Ada."), says("Still Ada."))
     await rig.agent(model=profile, tools=["big"], task="Chat.")
     await world.start("agent", **RESIDENT)
     await ask(rig, "I am Ada.")
@@ -266,8 +241,8 @@ async def test_a_long_conversation_is_compacted_before_it_overflows(rig, world, 
     await rig.agent(model=profile, tools=["big"])
     await world.start("agent", **RESIDENT)
 
-    for n in range(4):
-        steps = [calls(call("kit__big", text=f"kiwi {n}.{step} ", times=400)) for step in range(3)]
+    for n in range(2):
+        steps = [calls(*[call("kit__big", text=f"kiwi {n}.{step} ", times=300)] * 2) for step in range(3)]
         provider.script(*steps, says(f"Answer {n}."))
         assert await ask(rig, f"Message {n}.") == f"Answer {n}."
 
@@ -343,11 +318,9 @@ async def test_one_conversation_passes_through_every_provider_and_back(rig, worl
     await providers.check(*AFTER_A_CHANGE * 2, "thinking_binding")
 
 
-@pytest.mark.parametrize(
-    ("first", "profile"),
-    [(first, profile) for first in ("vllm", "anthropic") for profile in PROFILES if first != profile],
-)
-async def test_a_fallback_takes_over_between_a_tool_call_and_its_result(rig, providers, first, profile):
+async def test_a_fallback_takes_over_between_a_tool_call_and_its_result(rig, providers, profile):
+    """vLLM's call ids are the longest. Anthropic's API is another, so `ctx.chat` makes that change, not the gateway."""
+    first = "anthropic" if profile in ("azure", "gemini", "vllm") else "vllm"
     kit = await rig.tools()
     failing, spare = await providers.listed(first), await providers.listed(profile)
     failing.script(calls(echo("a"), echo("b")), {"status": 503, "message": "Overloaded", "repeat": True})

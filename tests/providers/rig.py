@@ -14,7 +14,7 @@ _PRICED = {"input": "input", "cached": "cachedInput", "written": "cacheWrite", "
 LEARNT = {
     "openai": ["max_tokens", "tools_need_responses"],
     "azure": ["max_tokens", "tools_need_responses"],
-    "mistral": ["unknown_field"],
+    "mistral": ["unknown_field", "role_order"],
 }
 # The fields that providers add to a chat's messages and calls. OpenAI and Azure must get none of them.
 EXTENSIONS = {"reasoning", "reasoning_content", "reasoning_details", "extra_content"}

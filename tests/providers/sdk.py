@@ -6,15 +6,18 @@ into a JSON Schema in which every object is closed.
 
 import json
 from functools import cache
+from pkgutil import resolve_name
 
 import jsonschema_rs
-from anthropic.types.message_create_params import MessageCreateParams
-from openai.types.chat.completion_create_params import CompletionCreateParams
-from openai.types.responses.response_create_params import ResponseCreateParams
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-TYPES = {"completions": CompletionCreateParams, "responses": ResponseCreateParams, "messages": MessageCreateParams}
+# By name, since the SDKs take seconds to import, and every run of the tests collects this module.
+TYPES = {
+    "completions": "openai.types.chat.completion_create_params:CompletionCreateParams",
+    "responses": "openai.types.responses.response_create_params:ResponseCreateParams",
+    "messages": "anthropic.types.message_create_params:MessageCreateParams",
+}
 
 
 class _Closed(GenerateJsonSchema):
@@ -31,7 +34,8 @@ class _Closed(GenerateJsonSchema):
 
 @cache
 def schema(dialect):
-    return TypeAdapter(TYPES[dialect], config={"arbitrary_types_allowed": True}).json_schema(schema_generator=_Closed)
+    adapter = TypeAdapter(resolve_name(TYPES[dialect]), config={"arbitrary_types_allowed": True})
+    return adapter.json_schema(schema_generator=_Closed)
 
 
 @cache

@@ -1,10 +1,10 @@
 """The scripted provider's answers fit the official SDKs, and the check of requests against those SDKs is strict."""
 
-import anthropic
-import openai
+from functools import cache
+from importlib import import_module
+from pkgutil import resolve_name
+
 import pytest
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
-from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from e2e.harness.scripted import PROFILES, ScriptedProvider
@@ -26,8 +26,13 @@ from tests.providers.bodies import (
 CALLS = [{"name": "f", "arguments": {"text": "up there"}}, {"name": "g"}]
 REPLIES = [{"text": "a b"}, {"text": "a b", "calls": CALLS}, {"finish": "length"}, {"finish": "content_filter"}]
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
-RESPONSE_EVENT = TypeAdapter(ResponseStreamEvent)
-MESSAGE_EVENT = TypeAdapter(anthropic.types.RawMessageStreamEvent)
+COMPLETION, CHUNK = "openai.types.chat:ChatCompletion", "openai.types.chat:ChatCompletionChunk"
+
+
+@cache
+def reader(type):
+    """The SDKs are imported only by the tests that use them, as that takes seconds."""
+    return TypeAdapter(resolve_name(type)).validate_python
 
 
 def objects(events):
@@ -36,15 +41,15 @@ def objects(events):
 
 @pytest.mark.parametrize("reply", REPLIES)
 def test_openais_and_anthropics_answers_have_no_field_that_their_sdks_lack(reply):
-    for name, request, whole, validate_event in [
-        ("openai", chat(**STREAMED), ChatCompletion, ChatCompletionChunk.model_validate),
-        ("openai", responses(), Response, RESPONSE_EVENT.validate_python),
-        ("anthropic", messages(), anthropic.types.Message, MESSAGE_EVENT.validate_python),
+    for name, request, whole, piece in [
+        ("openai", chat(**STREAMED), COMPLETION, CHUNK),
+        ("openai", responses(), "openai.types.responses:Response", "openai.types.responses:ResponseStreamEvent"),
+        ("anthropic", messages(), "anthropic.types:Message", "anthropic.types:RawMessageStreamEvent"),
     ]:
         answer, events = served(PROFILES[name](), request, **reply)
 
-        assert whole.model_validate(answer, extra="forbid").usage
-        assert all(validate_event(event, extra="forbid") for event in objects(events))
+        assert reader(whole)(answer, extra="forbid").usage
+        assert all(reader(piece)(event, extra="forbid") for event in objects(events))
 
 
 @pytest.mark.parametrize("name", ["azure", "gemini", "deepseek", "openrouter", "vllm", "ollama"])
@@ -54,11 +59,12 @@ def test_a_compatible_answer_fits_openais_types(name, reply):
     answer, events = served(PROFILES[name](), chat(**STREAMED), **reply)
     chunks = [each for each in objects(events) if each["id"] and not (name == "gemini" and "tool_calls" in str(each))]
 
-    assert ChatCompletionChunk.model_validate(chunks[-1]).usage == ChatCompletion.model_validate(answer).usage
-    assert all(map(ChatCompletionChunk.model_validate, chunks))
+    assert reader(CHUNK)(chunks[-1]).usage == reader(COMPLETION)(answer).usage
+    assert all(map(reader(CHUNK), chunks))
 
 
 async def test_openais_client_reads_a_stream_and_can_send_it_back():
+    openai = import_module("openai")
     async with (
         ScriptedProvider("openai").serving() as provider,
         openai.AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="key") as client,
@@ -78,6 +84,7 @@ async def test_openais_client_reads_a_stream_and_can_send_it_back():
 
 
 async def test_anthropics_client_reads_a_stream_and_can_send_it_back():
+    anthropic = import_module("anthropic")
     async with (
         ScriptedProvider("anthropic").serving() as provider,
         anthropic.AsyncAnthropic(base_url=provider.url, api_key="key") as client,

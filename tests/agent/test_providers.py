@@ -101,7 +101,7 @@ async def answer(rig):
 
 async def test_it_calls_tools_in_turn_and_in_parallel_and_sends_its_reasoning_back(rig, providers, provider, profile):
     kit = await rig.tools()
-    together = calls(echo("b"), call("kit__fail"), echo("c"), text="Three at once.")
+    together = calls(echo("b"), call("kit__fail"), call("no such.tool"), echo("c"), text="Four at once.")
     provider.script(calls(echo("a")), together, calls({"name": "kit__big", "arguments": '{"text": '}), says("Done."))
     await rig.agent(model=profile, tools=["big", "fail"])
 
@@ -110,7 +110,7 @@ async def test_it_calls_tools_in_turn_and_in_parallel_and_sends_its_reasoning_ba
     assert await answer(rig) == "Done."
     assert sorted(kit.calls) == ["big", "big", "big", "fail"]
     assert all(result in sent(provider) for result in ('"aa"', '"bb"', '"cc"', "the disk is full"))
-    assert await rig.output() == "Three at once.\n\nDone."
+    assert await rig.output() == "Four at once.\n\nDone."
     assert not lost_reasoning(provider)
     assert all(each["body"].get("store") is False for each in provider.calls if each["path"].endswith("/responses"))
     await providers.check()
@@ -275,6 +275,33 @@ async def test_an_endpoint_with_no_sizes_leaves_room_to_reason(rig, providers, p
     await providers.check("overflow", "output_maximum")
 
 
+async def test_it_goes_on_after_replies_that_are_cut_off_empty_or_repeated(rig, providers, profile):
+    effort = {"output_config": {"effort": "low"}} if profile == "anthropic" else {"reasoning_effort": "low"}
+    provider = await providers.listed(profile, parameters=effort)
+    cut_off = calls(call("set_alarm", when="1h"), text="I will", finish="length")
+    provider.script(cut_off, says(""), *[calls(call("set_alarm", when="never"))] * 3, says("Done."))
+    await rig.agent(model=profile)
+
+    await rig.world.start("agent", input="Go.")
+
+    assert (await answer(rig), len(served(provider))) == ("Done.", 6)
+    assert all('effort": "low"' in sent(provider, n) for n in range(6))
+    await providers.check()
+
+
+@pytest.mark.parametrize("profile", ["openai", "anthropic", "deepseek"])
+async def test_a_models_largest_output_is_learnt_from_the_refusal(rig, providers, profile):
+    """Only chat completions are known to refuse at OpenAI, and they take no tools."""
+    provider = await providers.listed(profile)
+    provider.profile.max_output = 8192
+    await rig.agent(model=profile, worker={"agent": {"without": ["ask_person", "set_alarm"]}})
+    await rig.world.start("agent", **RESIDENT)
+
+    assert [await ask(rig, "Hello."), await ask(rig, "Again.")] == ["ok", "ok"]
+    assert "output_maximum" in provider.refusals
+    await providers.check("output_maximum")
+
+
 async def test_a_filtered_reply_is_not_the_answer_and_its_calls_are_not_made(rig, providers, provider, profile):
     kit = await rig.tools()
     provider.script(calls(echo("a"), text="First delete", finish="content_filter", repeat=True))
@@ -333,6 +360,19 @@ async def test_a_fallback_takes_over_between_a_tool_call_and_its_result(rig, pro
     assert all(result in sent(spare) for result in ('"aa"', '"bb"', '"cc"'))
     assert not lost_reasoning(spare)
     await providers.check(*AFTER_A_CHANGE)
+
+
+async def test_calls_that_a_server_gave_the_same_id_can_be_sent_to_anthropic(rig, world, providers):
+    local, _ = await providers.listed("vllm"), await providers.listed("anthropic")
+    local.script(*(calls(call("set_alarm", when=when) | {"id": "call_0"}) for when in ("never", "not ever")))
+    await rig.agent(model="vllm")
+    await world.start("agent", **RESIDENT)
+    await ask(rig, "Go.")
+
+    await rig.agent(model="anthropic")
+
+    assert await ask(rig, "Go on.") == "ok"
+    await providers.check()
 
 
 @pytest.mark.parametrize("profile", ["anthropic", "openai"])

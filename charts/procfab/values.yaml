@@ -61,6 +61,8 @@ monitoring:
     mailboxDepth: 500
     # How long a contract may wait for a person, as a Prometheus duration.
     decisionWait: 1h
+    # Seconds that a provider may take to begin a streamed answer, at the 95th percentile.
+    providerLatency: 30
   dashboard:
     enabled: false
   # For all three objects, such as the label that your Prometheus selects by.

@@ -37,6 +37,16 @@ def latency(quick):
     return [series("procfab_store_transaction_seconds_bucket", values, le=le) for le, values in buckets.items()]
 
 
+def provider_calls(values, outcome):
+    return series("procfab_provider_calls_total", values, model="gpt", outcome=outcome)
+
+
+def provider_latency(quick, streamed):
+    buckets = {"10": quick, "30": quick, "60": STEADY, "+Inf": STEADY}
+    metric = "procfab_provider_latency_seconds_bucket"
+    return [series(metric, values, model="gpt", streamed=streamed, le=le) for le, values in buckets.items()]
+
+
 def processes(phase, values):
     return series("procfab_processes", values, **WEB, phase=phase)
 
@@ -84,6 +94,17 @@ CASES = {
         {"server": "kit"},
         [tool_calls(STEADY, "failed"), tool_calls(STEADY, "ok")],
         [tool_calls("0+1x90", "unknown"), tool_calls(STEADY, "ok"), tool_calls(STEADY, "error")],
+    ),
+    "ProcfabProviderFailing": (
+        {"model": "gpt"},
+        [provider_calls(STEADY, "unavailable"), provider_calls(STEADY, "ok")],
+        [provider_calls("0+1x90", "unavailable"), provider_calls(STEADY, "ok"), provider_calls(STEADY, "refused")],
+    ),
+    "ProcfabProviderSlow": (
+        {"model": "gpt"},
+        provider_latency(NONE, "true"),
+        provider_latency(STEADY, "true"),
+        provider_latency(NONE, "false"),
     ),
     "ProcfabProcessesPending": (
         WEB,

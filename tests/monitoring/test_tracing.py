@@ -90,7 +90,7 @@ async def test_model_and_tool_calls_are_spans_in_the_genai_conventions(world, tr
     await world.contract("agent", on_input, capabilities=granting("*", models=["gpt"]))
     await world.start("agent")
     for limit in (100, 0):
-        quote = Quote("gpt", Price(input=1000, output=1000), 100, 100, limit, False)
+        quote = Quote("gpt", Price(input=1000, output=1000), 100, 100, limit, False, is_embedding=not limit)
         async with meter.reserve(await caller_of(world, "agent"), quote) as reservation:
             reservation.tokens = Tokens(input=10, cached=5, output=limit and 7)
             world.now += 2

@@ -86,6 +86,8 @@ class Gateway:
         self.pauses = []
         self.caller = self.url = self.session = None
         self.cache = Cache()
+        self.catalogue = Catalogue(self, self.cache, "procfab-system")
+        self.providers = Providers(self._pause)
         self._versions = itertools.count(1)
         self.endpoint("gpt")
         self.endpoint("claude", "Anthropic")
@@ -96,8 +98,8 @@ class Gateway:
         async with ScriptedProvider().serving() as provider, aiohttp.ClientSession() as session:
             self = cls(world, provider)
             app = web.Application(client_max_size=MAX_BODY_BYTES)
-            meter, catalogue = Meter(world.kernel, Signals(world.kernel)), Catalogue(self, self.cache, "procfab-system")
-            ModelRoutes(world.kernel, meter, catalogue, Providers(self._pause), self._identify).mount(app)
+            meter = Meter(world.kernel, Signals(world.kernel))
+            ModelRoutes(world.kernel, meter, self.catalogue, self.providers, self._identify).mount(app)
             runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
             await runner.setup()
             await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -118,8 +120,9 @@ class Gateway:
         metadata = {"name": name, "uid": name, "resourceVersion": str(next(self._versions))}
         self.cache.put(MODEL_ENDPOINT, {"metadata": metadata, "spec": usual | spec})
 
-    async def start(self, models=("gpt", "claude"), process=None, **constraints):
-        await self.world.contract("agent", stuck, capabilities={"models": list(models)}, constraints=constraints)
+    async def start(self, models=("gpt", "claude"), process=None, fallbacks=(), **constraints):
+        spec = {"capabilities": {"models": list(models)}, "failure": {"fallbackModels": list(fallbacks)}}
+        await self.world.contract("agent", stuck, constraints=constraints, **spec)
         await self.world.start("agent", **process or {})
         self.caller = await caller_of(self.world, "agent")
 

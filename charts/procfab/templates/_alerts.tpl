@@ -79,6 +79,23 @@ ProcfabToolCallsFailing:
   annotations:
     summary: Calls to ToolServer {{ "{{ $labels.server }}" }} are failing.
     description: Read its Ready condition, and the journals of the processes that call it.
+ProcfabProviderFailing:
+  {{- $turnedAway := include "procfab.recent" (list (printf `procfab_provider_calls_total{%s, outcome="unavailable"}` $job) "15m") }}
+  {{- $tries := include "procfab.recent" (list (printf "procfab_provider_calls_total{%s}" $job) "15m") }}
+  expr: sum by (model) {{ $turnedAway }} / sum by (model) {{ $tries }} > {{ $limits.failureRatio }}
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The provider of ModelEndpoint {{ "{{ $labels.model }}" }} is overloaded or down.
+    description: The journals of the processes that call it have its own words. Contracts can name failure.fallbackModels.
+ProcfabProviderSlow:
+  {{- $latencies := printf `procfab_provider_latency_seconds_bucket{%s, streamed="true"}` $job }}
+  expr: histogram_quantile(0.95, sum by (model, le) (rate({{ $latencies }}[15m]))) > {{ $limits.providerLatency | default 30 }}
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The provider of ModelEndpoint {{ "{{ $labels.model }}" }} is slow to begin its answers.
+    description: Check the provider's status, or the queue of your own model server.
 ProcfabProcessesPending:
   expr: |-
     max by (namespace, contract) (procfab_processes{ {{- $job }}, phase="Pending"}) > 0

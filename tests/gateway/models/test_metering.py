@@ -167,7 +167,7 @@ async def test_a_broken_stream_ends_in_an_error_and_is_charged_by_estimate(gatew
     ],
 )
 async def test_a_stream_that_goes_wrong_says_how(gateway, provider, events, words):
-    provider.script({"events": events})
+    provider.script({"events": [{"choices": [{"delta": {"content": "so"}}]}, *events]})
 
     assert words in (await gateway.call(CHAT, stream=True)).events[-1]["error"]["message"]
     assert (await gateway.usage()).tokens > 0
@@ -224,7 +224,7 @@ async def test_a_call_without_a_limit_gets_one_that_fits(gateway, provider, rout
 
 @pytest.mark.parametrize(
     ("cap", "asked", "sent"),
-    [(None, {}, 4096), (9000, {}, 9000), (50, {"max_tokens": 99}, 50), (None, {"max_completion_tokens": 99}, 99)],
+    [(None, {}, 32_000), (9000, {}, 9000), (50, {"max_tokens": 99}, 50), (None, {"max_completion_tokens": 99}, 99)],
 )
 async def test_the_limit_is_the_callers_within_the_endpoints(gateway, cap, asked, sent):
     gateway.endpoint("gpt", maxOutputTokens=cap)

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 import trustme
 
-from procfab.gateway.models.provider import TRIES
+from procfab.gateway.models.provider import USUAL
 from tests.support.models import CHAT, KEY, MESSAGES, RESPONSES
 
 
@@ -40,7 +40,7 @@ async def test_a_provider_that_stays_down_costs_nothing_and_is_not_retried_twice
     reply = await gateway.call(CHAT)
 
     assert (reply.status, reply.error["message"]) == (503, "<h1>No upstream</h1>")
-    assert reply.headers["x-should-retry"] == "false" and len(provider.calls) == TRIES
+    assert reply.headers["x-should-retry"] == "false" and len(provider.calls) == USUAL.tries
     assert (await gateway.usage()).tokens == 0
     assert "No upstream" in (await gateway.entries("model"))[0].error
 
@@ -61,7 +61,7 @@ async def test_a_provider_that_stays_down_costs_nothing_and_is_not_retried_twice
 async def test_what_cannot_succeed_fails_at_once_in_the_providers_words(gateway, provider, reply):
     provider.script(reply)
 
-    answer = await gateway.call(CHAT)
+    answer = await gateway.call(CHAT, max_tokens=9000)
 
     assert answer.status == reply["status"] and answer.error["message"].endswith("its own words")
     assert len(provider.calls) == 1 and (await gateway.usage()).tokens == 0
@@ -79,7 +79,7 @@ async def test_a_key_that_the_provider_quotes_reaches_neither_worker_nor_journal
 
 async def test_a_key_quoted_in_a_failed_response_is_masked(gateway, provider):
     failed = {"type": "response.failed", "response": {"error": {"code": "server_error", "message": f"bad {KEY}"}}}
-    provider.script({"events": [failed]})
+    provider.script({"events": [{"type": "response.output_text.delta", "delta": "so"}, failed]})
 
     reply = await gateway.call(RESPONSES, stream=True)
 
@@ -113,7 +113,7 @@ async def test_a_provider_that_is_not_listening_is_named(gateway):
         reply = await gateway.call(CHAT)
 
     assert reply.status == 502 and 'ModelEndpoint "gpt" cannot be reached' in reply.error["message"]
-    assert len(gateway.pauses) == TRIES - 1 and (await gateway.usage()).tokens == 0
+    assert len(gateway.pauses) == USUAL.tries - 1 and (await gateway.usage()).tokens == 0
 
 
 async def test_a_redirect_is_not_followed(gateway, provider):

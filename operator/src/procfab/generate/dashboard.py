@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from procfab.model.fields import Object
 
 _CHOSEN = 'namespace=~"$namespace", contract=~"$contract"'
+_ANY_MODEL = 'model!=""'
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 
 
@@ -20,9 +21,9 @@ def _gauge(metric: str, by: str) -> str:
     return f"sum by ({by}) (max without (instance, pod) ({metric}{{{_CHOSEN}}}))"
 
 
-def _recent(metric: str, by: str) -> str:
+def _recent(metric: str, by: str, chosen: str = _CHOSEN) -> str:
     """A series appears with its first count already in it, which `increase` alone would miss."""
-    series = f"{metric}{{{_CHOSEN}}}"
+    series = f"{metric}{{{chosen}}}"
     new = f"max_over_time({series}[$window]) unless {series} offset $window"
     return f"sum by ({by}) (({new}) or increase({series}[$window]))"
 
@@ -54,6 +55,21 @@ _ROWS = {
             "Tokens", "short", {"{{model}} {{direction}}": _recent("procfab_model_tokens_total", "model, direction")}
         ),
         _Panel("Spend", "currencyUSD", {_WHOSE: _recent("procfab_model_usd_total", "namespace, contract")}),
+    ],
+    "Providers": [
+        _Panel(
+            "Calls to providers",
+            "short",
+            {"{{model}}: {{outcome}}": _recent("procfab_provider_calls_total", "model, outcome", _ANY_MODEL)},
+        ),
+        _Panel(
+            "Provider latency",
+            "s",
+            _quantiles(
+                _recent("procfab_provider_latency_seconds_bucket", "model, streamed, le", _ANY_MODEL),
+                "{{model}}, streamed {{streamed}}: ",
+            ),
+        ),
     ],
     "Operator": [
         _Panel("Replicas", "short", {"up": "count(procfab_leader)", "leading": "sum(procfab_leader)"}),

@@ -57,6 +57,15 @@ def callees(work: Work, caller: Caller) -> Object:
     }
 
 
+def time_left(work: Work, caller: Caller) -> float | None:
+    """Seconds until the deadline of the request that the pod works on."""
+    turn = current_turn(work, caller)
+    request = work.request(turn.request) if turn else None
+    if request is None or request.deadline_at is None:
+        return None
+    return max(request.deadline_at - (request.paused_at or work.now), 0)
+
+
 def record_refusal(work: Work, caller: Caller, message: str) -> None:
     process = work.process(identify(work, caller).process)
     turn = work.tx.get(Event, process.turn)

@@ -30,7 +30,5 @@ class Quote:
     max_output: int  # for each choice; zero for embeddings
     is_flexible: bool  # the caller set no limit, so `max_output` may be lowered to fit
     choices: int = 1
-
-    @property
-    def is_embedding(self) -> bool:
-        return self.max_output == 0
+    assured_output: int | None = None  # a flexible call gets more than this only from a budget with room to spare
+    is_embedding: bool = False

@@ -61,7 +61,7 @@ def fit(quote: Quote, purses: list[Purse]) -> Fit | MustWait | Cause:
         return Cause(Reason.DENIED, f'{purse.whose} has a usd budget, and ModelEndpoint "{quote.model}" has no price')
     output = quote.max_output
     if quote.is_flexible:
-        output = max(min([output, *(_output_within(quote, purse) for purse in purses)]), min(output, MIN_OUTPUT))
+        output = max(min([output, *(_share(quote, purse) for purse in purses)]), min(output, MIN_OUTPUT))
     likely, most = _at_most(quote, quote.input_estimate, output), _at_most(quote, quote.input_bound, output)
     for purse in purses:
         if (needed := getattr(likely, purse.what)) > purse.left or purse.limit == 0:
@@ -89,9 +89,18 @@ def _at_most(quote: Quote, input: int, output: int) -> Usage:
     return max(costs, key=lambda usage: usage.usd)
 
 
-def _output_within(quote: Quote, purse: Purse) -> int:
-    fixed, each = (getattr(_at_most(quote, *counts), purse.what) for counts in ((quote.input_estimate, 0), (0, 1)))
-    return int((purse.left - fixed) // each) if each else quote.max_output
+def _share(quote: Quote, purse: Purse) -> int:
+    """Beyond what it is assured, a call takes at most half of what is free, so that others can run beside it."""
+    fitting = _output_within(quote, purse.what, purse.left)
+    if quote.assured_output is None:
+        return fitting
+    half = _output_within(quote, purse.what, (purse.left - purse.reserved) / 2)
+    return min(fitting, max(half, quote.assured_output))
+
+
+def _output_within(quote: Quote, what: str, room: Decimal) -> int:
+    fixed, each = (getattr(_at_most(quote, *counts), what) for counts in ((quote.input_estimate, 0), (0, 1)))
+    return int((room - fixed) // each) if each else quote.max_output
 
 
 def warning(purses: list[Purse]) -> str | None:

@@ -39,7 +39,7 @@ from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.duties import Duties
-from procfab.server import configuration, logs, maintenance, probes, workers
+from procfab.server import configuration, logs, maintenance, probes, proxies, workers
 from procfab.server.draining import Drain
 from procfab.server.metrics import Metrics
 from procfab.server.ports import Ports
@@ -58,6 +58,7 @@ log = logging.getLogger("procfab")
 
 
 def main() -> None:
+    proxies.add_missing_schemes()
     parser = argparse.ArgumentParser(description="The Process Fabric operator. It runs inside the cluster.")
     parser.add_argument("--config", type=Path, default=configuration.PATH)
     settings = configuration.read(parser.parse_args().config)
@@ -99,6 +100,8 @@ async def _run(settings: Settings) -> None:
         throttles = Throttles(settings.limits)
         metrics = Metrics(kernel, client, duties, cache, store)
         metrics.count_refusals(throttles.refusals)
+        providers = Providers()
+        metrics.register(providers.tries, providers.latency)
         monitoring = await stack.enter_async_context(aclosing(Ports(throttles)))
         await monitoring.open(probes.application(metrics, ready), METRICS_PORT)
 
@@ -106,7 +109,7 @@ async def _run(settings: Settings) -> None:
         stack.push_async_callback(role.leave)
         spawn = await stack.enter_async_context(_background())
         await role.start(spawn)
-        drain = await _serve(stack, cluster, duties, throttles, secure)
+        drain = await _serve(stack, cluster, duties, providers, throttles, secure)
         spawn(duties.serve())
         loop = asyncio.get_running_loop()
         spawn(watch(cache, settings.namespaces, connection, lambda: loop.add_signal_handler(signal.SIGTERM, stop.set)))
@@ -120,7 +123,12 @@ async def _run(settings: Settings) -> None:
 
 
 async def _serve(
-    stack: AsyncExitStack, cluster: Cluster, duties: Duties, throttles: Throttles, secure: SSLContext | None
+    stack: AsyncExitStack,
+    cluster: Cluster,
+    duties: Duties,
+    providers: Providers,
+    throttles: Throttles,
+    secure: SSLContext | None,
 ) -> Drain:
     """Opens the worker port and the API's."""
     kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
@@ -130,7 +138,7 @@ async def _serve(
     tokens = Tokens(client, WORKER_AUDIENCE, throttles.strangers)
     app = workers.application(Desk(kernel, drain.workers), tokens, throttles.workers)
     identify = partial(workers.identify, tokens)
-    models = ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, Providers(), identify)
+    models = ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, providers, identify)
     models.mount(app)
     ToolRoutes(kernel, servers, runner, identify, models.capabilities).mount(app)
     await ports.open(app, WORKER_PORT, secure)

@@ -63,6 +63,10 @@ class Metrics(Collector):
         self._starts = self._histogram("procfab_start_seconds", "From needing a pod to its first turn.", "start")
         kernel.listeners += [self._count, self._track]
 
+    def register(self, *collectors: Collector) -> None:
+        for collector in collectors:
+            self._registry.register(collector)
+
     def count_refusals(self, refusals: Mapping[str, int]) -> None:
         self._refusals = refusals
 

@@ -1,6 +1,7 @@
 """The model APIs that a worker sees.
 
-A call is matched to a granted endpoint (`routes`), screened (`screening`), sized (`estimates`), reserved for, sent
-(`provider`), and passed back while its cost is added up (`relay`, `bill`). What differs between the APIs is in
-`dialects`.
+A call is matched to a granted endpoint (`routes`) and, while that is unavailable, to its fallbacks (`calls`). For each
+endpoint it is screened (`screening`), sized (`estimates`), reserved for, sent (`provider`), and passed back while its
+cost is added up (`relay`, `bill`). A provider's error is read (`rejections`) and may lead to a reworded call
+(`adaptations`). What differs between the APIs is in `dialects`.
 """

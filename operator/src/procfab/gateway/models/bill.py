@@ -7,14 +7,16 @@ from procfab.gateway.models import estimates
 from procfab.model.fields import Json
 from procfab.model.spend import Tokens
 
-_LABELS = frozenset({"type", "role", "id", "status", "finish_reason", "logprobs", "signature", "encrypted_content"})
+_LABELS = frozenset(
+    {"type", "role", "id", "status", "finish_reason", "logprobs", "signature", "encrypted_content", "error"}
+)
 
 
 class Bill:
     def __init__(self, input_estimate: int, max_output: int) -> None:
         self.counted = Tokens()
+        self.max_output = max_output
         self._input_estimate = input_estimate
-        self._max_output = max_output
         self._uncounted = 0.0  # output since the provider last counted
 
     def count(self, tokens: Tokens) -> None:
@@ -30,7 +32,12 @@ class Bill:
 
     def assume_the_most(self) -> None:
         """Nothing of the answer was seen, and the provider may have written all of it."""
-        self._uncounted = self._max_output
+        self._uncounted = self.max_output
+
+    @property
+    def is_blank(self) -> bool:
+        """The provider has neither counted nor written anything."""
+        return not (self.counted.total or self._uncounted)
 
     @property
     def is_estimated(self) -> bool:
@@ -42,7 +49,7 @@ class Bill:
         return replace(
             counted,
             input=counted.input if counted.total > counted.output else self._input_estimate,
-            output=max(counted.output, min(counted.output + math.ceil(self._uncounted), self._max_output)),
+            output=max(counted.output, min(counted.output + math.ceil(self._uncounted), self.max_output)),
         )
 
 

@@ -1,23 +1,29 @@
 """What differs from one model API to the next. An instance follows one call."""
 
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self
 
 from procfab.gateway.models import estimates
 from procfab.gateway.models.bill import Bill
 from procfab.gateway.models.estimates import Size
 from procfab.gateway.models.faults import Api, Fault, invalid
+from procfab.model.catalogue import ModelEndpointSpec
 from procfab.model.fields import Json, Object
+from procfab.model.parameters import OUTPUT_LIMITS
 from procfab.model.spend import Tokens
 
 MAX_COUNT = 10**9  # of tokens; a larger figure is nobody's honest limit or usage
 MAX_CHOICES = 128
+MIN_THINKING_BUDGET = 1024
 
 _SAMPLING = "model stream temperature top_p top_k tools tool_choice metadata service_tier "
 _OPENAI = (
     "user store parallel_tool_calls top_logprobs stream_options safety_identifier reasoning prompt_cache_key "
-    "prompt_cache_retention "
+    "prompt_cache_retention prompt_cache_options "
 )
 _SELF_HOSTED = "min_p typical_p repeat_penalty repetition_penalty chat_template_kwargs cache_prompt thinking "
+_GROUPS = ("reasoning", "text", "output_config", "chat_template_kwargs")  # fields that hold unrelated settings
+_NEEDS_STORING = frozenset({"previous_response_id", "conversation", "item_reference", "reasoning", "background"})
 
 
 class Dialect:
@@ -25,13 +31,30 @@ class Dialect:
     path: ClassVar[str]  # below the endpoint's baseURL
     fields: ClassVar[frozenset[str]]
     limit_names: ClassVar[tuple[str, ...]] = ()  # the first is the one to send; none if it generates nothing
+    least_limit: ClassVar[int] = 1
     is_free: ClassVar[bool] = False
 
     def __init__(self, body: Object) -> None:
         self.body = body
-        self.limit = min(filter(None, (_positive(body, name, MAX_COUNT) for name in self.limit_names)), default=None)
-        self.choices = _positive(body, "n", MAX_CHOICES) or 1
+        given = (_whole_number(body, name, self.least_limit, MAX_COUNT) for name in self.limit_names)
+        self.limit = min((limit for limit in given if limit is not None), default=None)
+        self.choices = _whole_number(body, "n", 1, MAX_CHOICES) or 1
         self.is_whole = False  # the stream has held a whole answer
+
+    def for_endpoint(self, spec: ModelEndpointSpec) -> Self:
+        """A copy that has the endpoint's parameters wherever the call itself is silent."""
+        call = copy.copy(self)
+        call.body = dict(self.body)
+        for name, default in self._defaults(spec).items() if self.limit_names else ():
+            if (given := call.body.get(name)) is None:
+                call.body[name] = default
+            elif name in _GROUPS and isinstance(given, dict) and isinstance(default, dict):
+                call.body[name] = default | given
+        return call
+
+    @property
+    def thinking_budget(self) -> int:
+        return _count(self.body.get("thinking"), "budget_tokens")
 
     @property
     def overhead(self) -> Size:
@@ -42,6 +65,10 @@ class Dialect:
 
     def outgoing(self, model: str, max_output: int) -> Object:
         body = {name: value for name, value in self.body.items() if name not in self.limit_names}
+        if max_output != self.limit and 0 < max_output <= self.thinking_budget:  # the budget must be below the limit
+            body["thinking"] = body["thinking"] | {"budget_tokens": max_output // 2}
+            if max_output // 2 < MIN_THINKING_BUDGET:
+                del body["thinking"]
         return body | {"model": model} | dict.fromkeys(self.limit_names[:1], max_output)
 
     def read_answer(self, answer: Object, bill: Bill) -> None:
@@ -52,18 +79,30 @@ class Dialect:
         """Returns what the client is to see of the event."""
         return event
 
+    def is_preamble(self, event: Object) -> bool:
+        """Whether the event holds nothing of the answer yet."""
+        return False
+
     def is_last(self, event: Object) -> bool:
         return False
 
     def error_event(self, fault: Fault) -> Object:
-        return fault.body(self.api)
+        body = fault.body(self.api)
+        return body if fault.is_broken else body | {"error": body["error"] | {"status": fault.status}}
+
+    def _defaults(self, spec: ModelEndpointSpec) -> Object:
+        """Less the output limit, which is settled with the budget, and what goes only with tools or a stream."""
+        unused = [*OUTPUT_LIMITS]
+        unused += () if self.body.get("tools") else ("tool_choice", "parallel_tool_calls")
+        unused += () if self.body.get("stream") else ("stream_options",)
+        return {name: value for name, value in spec.parameters.items() if name not in unused}
 
     def _usage(self, usage: Json) -> Tokens:
         """OpenAI's input includes what was cached. Some servers count reasoning only in the total."""
         input = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
         output = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
         details = _at(usage, "prompt_tokens_details") or _at(usage, "input_tokens_details")
-        cached = min(_count(details, "cached_tokens"), input)
+        cached = min(_count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens"), input)
         written = min(_count(details, "cache_write_tokens"), input - cached)
         if input and self.limit_names:
             output = max(output, _count(usage, "total_tokens") - input)
@@ -72,7 +111,6 @@ class Dialect:
 
 class ChatCompletions(Dialect):
     path = "chat/completions"
-    # A server that does not know the newer name ignores it, while one that has dropped the older says so.
     limit_names = ("max_tokens", "max_completion_tokens")
     fields = frozenset(
         f"{_SAMPLING}{_OPENAI}{_SELF_HOSTED} messages max_tokens max_completion_tokens n stop seed frequency_penalty "
@@ -99,13 +137,17 @@ class ChatCompletions(Dialect):
             return event
         return {name: value for name, value in event.items() if name != "usage"} if choices else None
 
+    def is_preamble(self, event: Object) -> bool:
+        choices = event.get("choices")
+        return isinstance(choices, list) and not event.get("usage") and all(map(_is_blank, choices))
+
 
 class Responses(Dialect):
     path = "responses"
     limit_names = ("max_output_tokens",)
     fields = frozenset(
         f"{_SAMPLING}{_OPENAI}{_SELF_HOSTED} input instructions max_output_tokens max_tool_calls include text "
-        "truncation".split()
+        "truncation frequency_penalty presence_penalty logit_bias".split()
     )
 
     def read_event(self, event: Object, bill: Bill) -> Object | None:
@@ -113,13 +155,25 @@ class Responses(Dialect):
         bill.count(self._usage(_at(event.get("response"), "usage")))
         return event
 
+    def is_preamble(self, event: Object) -> bool:
+        return event.get("type") in ("response.created", "response.queued", "response.in_progress")
+
     def is_last(self, event: Object) -> bool:
         return event.get("type") in ("response.completed", "response.incomplete", "response.failed")
 
     def error_event(self, fault: Fault) -> Object:
         """The API puts the error at the top level, but its SDK raises only for one under `error`."""
-        body = fault.body(self.api)
+        body = super().error_event(fault)
         return {**body["error"], **body, "type": "error"}
+
+    def _defaults(self, spec: ModelEndpointSpec) -> Object:
+        """Parameters may have the names of chat completions, since an endpoint can change its dialect by itself."""
+        defaults = super()._defaults(spec)
+        for name, group, member in (("reasoning_effort", "reasoning", "effort"), ("verbosity", "text", "verbosity")):
+            if name in defaults and isinstance(others := defaults.get(group, {}), dict):
+                defaults[group] = {member: defaults.pop(name)} | others
+        # By default the provider keeps each prompt, in the account that the tenants share.
+        return defaults if _NEEDS_STORING.intersection(spec.pass_through) else {"store": False} | defaults
 
 
 class Embeddings(Dialect):
@@ -131,9 +185,10 @@ class Messages(Dialect):
     api = "Anthropic"
     path = "v1/messages"
     limit_names: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    least_limit = 0  # which only fills the cache
     fields = frozenset(
         f"{_SAMPLING} messages system max_tokens stop_sequences thinking cache_control output_config output_format "
-        "speed context_management".split()
+        "speed context_management diagnostics".split()
     )
 
     def __init__(self, body: Object) -> None:
@@ -149,6 +204,9 @@ class Messages(Dialect):
             bill.count(self._usage(self._reported | {"output_tokens": usage.get("output_tokens")}))
         return event
 
+    def is_preamble(self, event: Object) -> bool:
+        return event.get("type") in ("message_start", "ping")
+
     def is_last(self, event: Object) -> bool:
         return event.get("type") == "message_stop"
 
@@ -163,11 +221,17 @@ class TokenCount(Messages):
     is_free = True
 
 
-def _positive(body: Object, name: str, most: int) -> int | None:
+def _whole_number(body: Object, name: str, least: int, most: int) -> int | None:
     value = body.get(name)
-    if value is not None and (type(value) is not int or not 1 <= value <= most):
-        raise invalid(f"{name} must be a whole number from 1 to {most:,}")
+    if value is not None and (type(value) is not int or not least <= value <= most):
+        raise invalid(f"{name} must be a whole number from {least} to {most:,}")
     return value
+
+
+def _is_blank(choice: Json) -> bool:
+    delta = _at(choice, "delta")
+    said = [value for name, value in delta.items() if name != "role"] if isinstance(delta, dict) else []
+    return not (any(said) or _at(choice, "finish_reason"))
 
 
 def _at(value: Json, name: str) -> Json:

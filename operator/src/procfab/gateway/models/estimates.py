@@ -28,6 +28,7 @@ TEMPLATE = Size(24, 512)  # a chat template may bring a system prompt of its own
 TURN_BOUND = 8  # the marks around a message, beyond what its JSON accounts for
 TOOL_PREAMBLE = Size(350, 1024)  # the provider's instructions on calling tools
 BUILT_IN_TOOL = Size(1000, 8192)  # the client runs it, but the provider writes its definition
+TOOLSET = Size(8000, 32_768)  # a family of such tools
 IMAGE = Size(2000, 50_000)  # providers scale images down; the dearest counts eight tiles of 5,667
 DOCUMENT_BOUND = 2**20  # a PDF is compressed, so only the largest context windows bound it
 

@@ -1,186 +1,156 @@
 """Sends a call to its provider until it is accepted, or it is clear that it will not be."""
 
 import asyncio
-import json
-import math
 import random
+import socket
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from typing import Literal, NamedTuple, TypeVar
 
 import aiohttp
 from multidict import CIMultiDict
+from prometheus_client import Counter, Histogram
 from yarl import URL
 
-from procfab.gateway.models.dialects import ChatCompletions
-from procfab.gateway.models.faults import Fault
-from procfab.kube.catalogue import Upstream
+from procfab.gateway.models import rejections
+from procfab.gateway.models.adaptations import Adapter, Learnt
+from procfab.gateway.models.faults import Fault, Rejection
+from procfab.gateway.models.rejections import Endpoint
 from procfab.model.catalogue import ModelEndpointSpec
-from procfab.model.fields import Json, Object
-from procfab.model.values import MAX_MESSAGE_CHARS, dump
+from procfab.model.values import dump
 
-Endpoint = Upstream[ModelEndpointSpec]
+T = TypeVar("T")
+Outcome = Literal["ok", "refused", "unavailable"]
 
-TRIES = 4
-LONGEST_PAUSE = 60.0  # a provider that asks for more is not waited for
-_UNKNOWN_FIELD = ("unsupported", "not supported", "unknown", "unrecognized", "not permitted", "deprecated", "instead")
-_LIMITS = ChatCompletions.limit_names
-_MAX_ERROR_BYTES = 2**16
+
+class Retries(NamedTuple):
+    tries: int
+    longest_pause: float  # a provider that asks for more is not waited for
+
+
+USUAL = Retries(4, 60.0)
+BRIEF = Retries(2, 2.0)  # for a call that has a fallback, or whose client will wait and call again
+
 _CLIENT_HEADERS = {"OpenAI": (), "Anthropic": ("anthropic-version", "anthropic-beta")}
 _USUAL_HEADERS = {"OpenAI": {}, "Anthropic": {"anthropic-version": "2023-06-01"}}
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 4}
+_LATENCIES = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
 
 
 class Providers:
-    """The connections to all providers, and what has been learnt of each."""
+    """The connections to all providers, and what has been learnt and measured of each."""
 
     def __init__(self, pause: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
         self.pause = pause
-        self.wants_newer_limit: set[tuple[str, str]] = set()
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
             headers={"User-Agent": "procfab", "Content-Type": "application/json"},
             trust_env=bool(urllib.request.getproxies()),  # it costs each call a trip to a thread
         )
+        self.tries = Counter("procfab_provider_calls", "Tries at a provider.", ["model", "outcome"], registry=None)
+        self.latency = Histogram(
+            "procfab_provider_latency_seconds",
+            "From sending a call to its first output, or to its whole answer.",
+            ["model", "streamed"],
+            buckets=_LATENCIES,
+            registry=None,
+        )
+        self._learnt: defaultdict[tuple[str, str], Learnt] = defaultdict(Learnt)
+
+    def learnt(self, spec: ModelEndpointSpec) -> Learnt:
+        return self._learnt[spec.base_url, spec.model]
+
+
+def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A model may think in silence for longer than a NAT keeps an idle connection."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in _KEEPALIVE.keys() & vars(socket):
+        made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
+    return made
 
 
 class Delivery:
     """One call on its way to the provider."""
 
     def __init__(
-        self, providers: Providers, endpoint: Endpoint, reread: Callable[[], Awaitable[Endpoint]], path: str
+        self,
+        providers: Providers,
+        endpoint: Endpoint,
+        reread: Callable[[], Awaitable[Endpoint]],
+        path: str,
+        adapter: Adapter,
+        retries: Retries,
     ) -> None:
         self.endpoint = endpoint
+        self.adapter = adapter
         self.may_be_billed = False  # the provider has the call, and has not turned it down
-        self.retries = 0
+        self.tries = 0
         self._providers = providers
         self._reread = reread
         self._path = path
-        self._is_chat = path == ChatCompletions.path
-        self._model = (endpoint.spec.base_url, endpoint.spec.model)
+        self._retries = retries
+        self._pauses = 0
+        self._has_new_key = False
+        self._sent_at = 0.0
 
-    async def send(self, body: Object, client_headers: Mapping[str, str]) -> aiohttp.ClientResponse:
-        """Returns a successful response with its body unread, or raises `Fault`."""
-        if self._is_chat and self._model in self._providers.wants_newer_limit:
-            _rename(body, *_LIMITS)
+    async def send(
+        self, client_headers: Mapping[str, str], receive: Callable[[aiohttp.ClientResponse], Awaitable[T]]
+    ) -> T:
+        """`receive` reads a successful response, in which it too may find a `Rejection`. Raises `Fault`."""
         while True:
             try:
-                response = await self._post(body, client_headers)
-            except Fault as fault:
+                async with await self._post(client_headers) as response:
+                    if response.status >= 300:
+                        self.may_be_billed = False
+                        raise await rejections.of_response(self.endpoint, response)
+                    return await receive(response)
+            except Rejection as rejection:
                 self.may_be_billed = False
-                if self.retries + 1 == TRIES or not await self._prepare_retry(fault, body):
-                    fault.is_transient = False  # or the client's tries would multiply these
+                self.count(rejection)
+                if not await self._prepare_retry(rejection):
+                    rejection.was_retried = True
                     raise
-                self.retries += 1
-            else:
-                if self._is_chat:
-                    learnt = self._providers.wants_newer_limit
-                    (learnt.add if _LIMITS[1] in body else learnt.discard)(self._model)
-                return response
 
-    async def _post(self, body: Object, client_headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+    def accepted(self, *, is_stream: bool) -> None:
+        """The provider has begun to answer."""
+        self.adapter.remember()
+        latency = self._providers.latency.labels(self.endpoint.name, str(is_stream).lower())
+        latency.observe(time.monotonic() - self._sent_at)
+
+    def count(self, fault: Fault | None) -> None:
+        outcome: Outcome = "ok" if fault is None else "unavailable" if fault.is_unavailable else "refused"
+        self._providers.tries.labels(self.endpoint.name, outcome).inc()
+
+    async def _post(self, client_headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         endpoint, api = self.endpoint, self.endpoint.spec.api
         headers = CIMultiDict(_USUAL_HEADERS[api])
         headers.update({name: client_headers[name] for name in _CLIENT_HEADERS[api] if name in client_headers})
         headers.update(endpoint.headers)
-        data = dump(body).encode(errors="backslashreplace")  # which is JSON's own escape for half a surrogate pair
-        self.may_be_billed = True
+        data = dump(self.adapter.body).encode(errors="backslashreplace")  # JSON's own escape for half a surrogate pair
+        self.may_be_billed, self.tries, self._sent_at = True, self.tries + 1, time.monotonic()
         try:
             base = URL(endpoint.spec.base_url)
             url = (base / self._path).with_query(base.query)
-            response = await self._providers.session.post(
+            return await self._providers.session.post(
                 url, data=data, headers=headers, ssl=endpoint.tls, allow_redirects=False
             )
         except (aiohttp.ClientError, ValueError) as error:
-            raise _unreachable(endpoint, error) from None
-        if response.status < 300:
-            return response
-        self.may_be_billed = False
-        async with response:
-            raise await _rejection(endpoint, response)
+            raise rejections.unreachable(endpoint, error) from None
 
-    async def _prepare_retry(self, fault: Fault, body: Object) -> bool:
-        if fault.status == 401:
-            stale, self.endpoint = self.endpoint, await self._reread()
+    async def _prepare_retry(self, fault: Fault) -> bool:
+        if fault.status == 401 and not self._has_new_key:
+            stale, self.endpoint, self._has_new_key = self.endpoint, await self._reread(), True
             return self.endpoint.headers != stale.headers
-        if fault.status in (400, 422):
-            return self._is_chat and _reword(body, fault.message)
-        if not fault.is_transient or (fault.retry_after or 0) > LONGEST_PAUSE:
+        is_last_try = self._pauses + 1 == self._retries.tries or (fault.retry_after or 0) > self._retries.longest_pause
+        if self.adapter.adapt(fault, is_last_try=is_last_try):
+            return True
+        if is_last_try or not fault.is_transient:
             return False
-        await self._providers.pause(max(fault.retry_after or 0, 0.5 * 2**self.retries * random.uniform(0.75, 1)))
+        await self._providers.pause(max(fault.retry_after or 0, 0.5 * 2**self._pauses * random.uniform(0.75, 1)))
+        self._pauses += 1
         return True
-
-
-def _reword(body: Object, complaint: str) -> bool:
-    """Servers differ on the fields that the gateway adds. Returns whether the body has changed."""
-    if "stream_options" in complaint and "stream_options" in body:
-        del body["stream_options"]
-        return True
-    sent, other = _LIMITS if _LIMITS[0] in body else reversed(_LIMITS)
-    if sent in complaint and any(words in complaint.lower() for words in _UNKNOWN_FIELD):
-        _rename(body, sent, other)
-        return True
-    return False
-
-
-def _rename(body: Object, old: str, new: str) -> None:
-    if old in body:
-        body[new] = body.pop(old)
-
-
-def _unreachable(endpoint: Endpoint, error: Exception) -> Fault:
-    is_distrusted = isinstance(error, aiohttp.ClientConnectorCertificateError)
-    remedy = "spec.caBundle" if is_distrusted else "spec.baseURL, and that the server is up"
-    cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-    message = f'ModelEndpoint "{endpoint.name}" cannot be reached: {cause}; an administrator can check {remedy}'
-    return Fault(502, "ProviderUnreachable", endpoint.mask(message), is_transient=not is_distrusted)
-
-
-async def _rejection(endpoint: Endpoint, response: aiohttp.ClientResponse) -> Fault:
-    if response.status < 400:
-        message = f'ModelEndpoint "{endpoint.name}" answered with a redirect; an administrator can correct spec.baseURL'
-        return Fault(502, "ProviderError", message)
-    raw = b""
-    with suppress(aiohttp.ClientError):
-        while len(raw) < _MAX_ERROR_BYTES and (more := await response.content.readany()):
-            raw += more
-    said: Json = raw.decode(errors="replace")
-    with suppress(ValueError, RecursionError):
-        said = json.loads(raw)
-    fault = in_its_words(endpoint, response.status, said or f"{response.status} {response.reason}")
-    fault.retry_after = _retry_after(response.headers)
-    fault.is_transient = (
-        (response.status in (408, 429) or response.status >= 500)
-        and response.headers.get("x-should-retry") != "false"
-        and "insufficient_quota" not in (fault.type, fault.details.get("code"))
-    )
-    return fault
-
-
-def in_its_words(endpoint: Endpoint, status: int, said: Json) -> Fault:
-    """A provider's error, from any of the shapes that servers give it."""
-    error = (said.get("error") or said) if isinstance(said, dict) else said
-    fields = error if isinstance(error, dict) else {}
-    message = fields.get("message") or error
-
-    def masked(value: Json) -> str:
-        return endpoint.mask(value if isinstance(value, str) else json.dumps(value))[:MAX_MESSAGE_CHARS]
-
-    details = {name: masked(fields[name]) for name in ("code", "param") if fields.get(name)}
-    return Fault(status, masked(fields.get("type") or "ProviderError"), masked(message), details=details)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    readings: list[Callable[[], float]] = [
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    ]
-    for read in readings:
-        with suppress(KeyError, ValueError, OverflowError):
-            if math.isfinite(seconds := read()):
-                return max(seconds, 0)
-    return None

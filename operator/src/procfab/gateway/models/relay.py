@@ -2,23 +2,27 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
 
-from procfab.gateway.models import sse
+from procfab.gateway.models import rejections, sse
+from procfab.gateway.models.adaptations import WITHOUT_REASONING
 from procfab.gateway.models.bill import Bill
 from procfab.gateway.models.dialects import Dialect
-from procfab.gateway.models.faults import Fault
-from procfab.gateway.models.provider import Delivery, in_its_words
+from procfab.gateway.models.faults import Fault, Rejection
+from procfab.gateway.models.provider import Delivery
 from procfab.kernel.meter import Reservation
 from procfab.model.fields import Object, seconds
 
 MAX_ANSWER_BYTES = 32 * 2**20  # of an answer, or of one event of a stream: either is held in memory
 WARNING_HEADER = "x-procfab-budget-warning"
 
+_HOLD_SECONDS = 10.0  # clients give up on a stream that stays silent
+_HOLD_BYTES = 2**20
 _LINGER = 1.0  # for the end of a response after its last event, without which its connection cannot be used again
 
 
@@ -32,14 +36,16 @@ class Relay:
         self._reservation = reservation
         self._bill = Bill(input_estimate, reservation.max_output * call.choices)
         self._stream: web.StreamResponse | None = None
-        self._is_read = False
-        self._failure: str | None = None  # one that the stream reports in its own way
+        self._is_seen = False  # the provider has answered in whole, or shows what it writes
+        self._is_counted = False
+        self._failure: Fault | None = None  # one that the stream reports in its own way
 
     async def run(self) -> web.StreamResponse:
+        """Raises `Fault` only while the client has been sent nothing."""
         try:
             return await self._exchange()
         except Fault as fault:
-            await self._settle(f"{fault.type}: {fault.message}")
+            await self._settle(fault)
             if self._stream is None:
                 raise
             with suppress(ConnectionError):
@@ -52,67 +58,97 @@ class Relay:
 
     async def _exchange(self) -> web.StreamResponse:
         spec = self._delivery.endpoint.spec
-        body = self._call.outgoing(spec.model, self._reservation.max_output)
         try:
             async with asyncio.timeout(seconds(spec.timeout)):
-                answer = await self._delivery.send(body, self._request.headers)
-                async with answer:
-                    return await (self._pass_on if answer.content_type == "text/event-stream" else self._whole)(answer)
+                return await self._delivery.send(self._request.headers, self._receive)
         except TimeoutError:
             remedy = "an administrator can raise spec.timeout"
             raise self._fault(f"took more than {spec.timeout}; {remedy}", "ProviderTimeout", 504) from None
+
+    async def _receive(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+        self._is_seen = answer.content_type == "text/event-stream"
+        return await (self._pass_on if self._is_seen else self._whole)(answer)
 
     async def _whole(self, answer: aiohttp.ClientResponse) -> web.Response:
         raw = bytearray()
         async for chunk in self._chunks(answer):
             raw += chunk
             self._check_size(raw)
-        self._is_read = True
+        self._is_seen = True
         if (parsed := _parse(raw)) is None:
             remedy = "an administrator can check spec.baseURL"
             raise self._fault(f"answered with {answer.content_type} that is not a JSON object; {remedy}")
         self._call.read_answer(parsed, self._bill)
-        if parsed.get("error"):
-            raise in_its_words(self._delivery.endpoint, 502, parsed)
-        headers = _passed_headers(answer)
+        if fault := rejections.inside(self._delivery.endpoint, parsed):
+            raise self._reported(fault)
+        self._delivery.accepted(is_stream=False)
+        headers = self._headers(answer)
         if warning := await self._settle(None):
             headers[WARNING_HEADER] = warning
         return web.Response(body=raw, content_type="application/json", headers=headers)
 
     async def _pass_on(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
-        headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", **_passed_headers(answer)}
-        self._stream = stream = web.StreamResponse(headers=headers)
-        await stream.prepare(self._request)
+        """What precedes the first output is held back, so that an error in its place can still be retried."""
+        held, held_until = bytearray(), time.monotonic() + _HOLD_SECONDS
         async for raw in self._events(answer):
-            shown, is_last = self._read(raw)
+            shown, is_preamble, is_last = self._read(raw)
+            held += shown
+            if self._stream is None and is_preamble and time.monotonic() < held_until and len(held) < _HOLD_BYTES:
+                continue
+            stream = self._stream or await self._open_stream(answer)
             if is_last:
                 await self._settle(self._failure)
-                await stream.write(shown)
+            await stream.write(bytes(held))
+            held.clear()
+            if is_last:
                 with suppress(TimeoutError, aiohttp.ClientError):
                     async with asyncio.timeout(_LINGER):
                         await answer.content.readany()
                 return stream
-            await stream.write(shown)
-        if not self._call.is_whole:
-            raise self._fault("ended its stream before the answer was whole", is_transient=True)
+        if self._stream is None or not self._call.is_whole:
+            raise self._fault("ended its stream before the answer was whole", is_broken=True)
         await self._settle(None)
-        return stream
+        return self._stream
 
-    def _read(self, raw: bytes) -> tuple[bytes, bool]:
-        """What the client is to see of an event, and whether it is the last."""
+    async def _open_stream(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+        self._delivery.accepted(is_stream=True)
+        headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", **self._headers(answer)}
+        self._stream = web.StreamResponse(headers=headers)
+        await self._stream.prepare(self._request)
+        return self._stream
+
+    def _read(self, raw: bytes) -> tuple[bytes, bool, bool]:
+        """What the client is to see of an event, whether it precedes the answer, and whether it is the last."""
         data = sse.data(raw)
         if data in (b"", b"[DONE]"):
-            return raw, bool(data)
+            return raw, not data, bool(data)
         if (event := _parse(data)) is None:
-            raise self._fault("sent an event that is not a JSON object", is_transient=True)
-        if event.get("error") or event.get("type") == "error":
-            raise in_its_words(self._delivery.endpoint, 502, event)
+            raise self._fault("sent an event that is not a JSON object", is_broken=True)
         shown = self._call.read_event(event, self._bill)
-        if event.get("type") == "response.failed" and isinstance(response := event.get("response"), dict):
-            fault = in_its_words(self._delivery.endpoint, 502, response)
-            self._failure = f"{fault.type}: {fault.message}"
-            shown = event | {"response": response | {"error": {"message": fault.message, **fault.details}}}
-        return raw if shown is event else sse.encode(shown) if shown else b"", self._call.is_last(event)
+        if fault := rejections.inside(self._delivery.endpoint, event):
+            if not (self._stream and self._call.is_last(event) and isinstance(event.get("response"), dict)):
+                raise self._reported(fault)
+            self._failure, error = fault, {"message": fault.message, "status": fault.status, **fault.details}
+            shown = event | {"response": event["response"] | {"error": error}}
+        encoded = raw if shown is event else sse.encode(shown) if shown else b""
+        return encoded, self._call.is_preamble(event), self._call.is_last(event)
+
+    def _reported(self, fault: Fault) -> Fault:
+        """An error inside a 200. With no output and no count before it, it is a refusal like any other."""
+        if self._stream is not None or not self._bill.is_blank:
+            return fault
+        self._is_seen = False
+        return Rejection(**vars(fault))
+
+    def _headers(self, answer: aiohttp.ClientResponse) -> dict[str, str]:
+        """The provider's other headers describe its account, which is not the tenant's business."""
+        headers = {name: answer.headers[name] for name in ("x-request-id", "request-id") if name in answer.headers}
+        headers |= {"Procfab-Model": self._delivery.endpoint.name}
+        if self._call.limit_names:
+            headers["Procfab-Output-Limit"] = str(self._delivery.adapter.limit)
+        if WITHOUT_REASONING in self._delivery.adapter.applied:
+            headers["Procfab-Reasoning"] = "dropped"
+        return headers
 
     async def _events(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         splitter = sse.Splitter()
@@ -128,25 +164,31 @@ class Relay:
             async for chunk in answer.content.iter_any():
                 yield chunk
         except (aiohttp.ClientError, ConnectionError):
-            raise self._fault("broke off its answer", is_transient=True) from None
+            raise self._fault("broke off its answer", is_broken=True) from None
 
     def _check_size(self, held: bytearray) -> None:
         if len(held) > MAX_ANSWER_BYTES:
             raise self._fault(f"answered with more than {MAX_ANSWER_BYTES:,} bytes; ask for less at a time")
 
-    def _fault(self, what: str, type: str = "ProviderError", status: int = 502, *, is_transient: bool = False) -> Fault:
-        return Fault(status, type, f'ModelEndpoint "{self._delivery.endpoint.name}" {what}', is_transient)
+    def _fault(self, what: str, type: str = "ProviderError", status: int = 502, *, is_broken: bool = False) -> Fault:
+        message = f'ModelEndpoint "{self._delivery.endpoint.name}" {what}'
+        return Fault(status, type, message, is_transient=is_broken, is_broken=is_broken)
 
-    async def _settle(self, error: str | None) -> str | None:
-        self._write_up(error)
+    async def _settle(self, fault: Fault | None) -> str | None:
+        if not self._is_counted and not isinstance(fault, Rejection):
+            self._delivery.count(fault)
+        self._is_counted = True
+        self._write_up(f"{fault.type}: {fault.message}" if fault else None)
         return await self._reservation.settle()
 
     def _write_up(self, error: str | None) -> None:
-        remarks = [f"{self._delivery.retries + 1} tries"] if self._delivery.retries else []
+        delivery = self._delivery
+        remarks = [f"{delivery.tries} tries", *delivery.adapter.remarks] if delivery.tries > 1 else []
         if self._call.is_free:
             remarks.append("a token count")
-        elif self._delivery.may_be_billed:
-            if self._stream is None and not self._is_read and not self._call.body.get("stream"):
+        elif delivery.may_be_billed:
+            self._bill.max_output = delivery.adapter.limit * self._call.choices
+            if not self._is_seen and not self._call.body.get("stream"):
                 self._bill.assume_the_most()
             self._reservation.tokens = self._bill.tokens
             remarks += ["estimated"] if self._bill.is_estimated else []
@@ -159,8 +201,3 @@ def _parse(raw: bytes | bytearray) -> Object | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
-
-
-def _passed_headers(answer: aiohttp.ClientResponse) -> dict[str, str]:
-    """The rest describe the provider's account, which is not the tenant's business."""
-    return {name: answer.headers[name] for name in ("x-request-id", "request-id") if name in answer.headers}

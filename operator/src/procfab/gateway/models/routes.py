@@ -9,12 +9,10 @@ from functools import partial
 from aiohttp import web
 
 from procfab.gateway.models import dialects
+from procfab.gateway.models.calls import ModelCall
 from procfab.gateway.models.dialects import Dialect
-from procfab.gateway.models.estimates import Size
 from procfab.gateway.models.faults import Api, Fault, NotGranted, invalid, refused
-from procfab.gateway.models.provider import Delivery, Endpoint, Providers
-from procfab.gateway.models.relay import Relay
-from procfab.gateway.models.screening import Screen
+from procfab.gateway.models.provider import Providers
 from procfab.kernel import model_calls
 from procfab.kernel.callers import Caller, Fenced, NotYet
 from procfab.kernel.core import Kernel
@@ -26,12 +24,9 @@ from procfab.model.catalogue import ModelEndpointSpec
 from procfab.model.fields import Json, Object, seconds
 from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.reasons import Cause, Reason
-from procfab.model.spend import Quote
 from procfab.model.values import MAX_DEPTH, is_too_deep
 from procfab.rules.grants import closed
 from procfab.store.connection import StoreError
-
-DEFAULT_MAX_OUTPUT = 4096
 
 Handler = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
 
@@ -75,6 +70,7 @@ class ModelRoutes:
         app.cleanup_ctx.append(connections)
         for path, dialect in _CALLS.items():
             route("POST", path, dialect.api, partial(self._call, dialect))
+        route("GET", "time-left", "OpenAI", self._time_left)
         for api in _APIS:
             route("GET", f"{api.lower()}/v1/models", api, partial(self._list, api))
             route("GET", f"{api.lower()}/v1/models/{{model:.+}}", api, partial(self._describe, api))
@@ -92,23 +88,19 @@ class ModelRoutes:
             await self.kernel.run(model_calls.record_refusal, caller, str(error))
             raise Fault(503, "Unavailable", str(error), is_transient=True) from None
 
+    async def _time_left(self, _: web.Request, caller: Caller) -> web.Response:
+        return web.json_response({"seconds": await self.kernel.run(model_calls.time_left, caller)})
+
     async def _call(self, dialect: type[Dialect], request: web.Request, caller: Caller) -> web.StreamResponse:
         grant = await self.kernel.run(model_calls.grant, caller)
         call = dialect(await _body(request))
         name, _ = self._match(grant, call.api, call.body.get("model"))
-        endpoint = await self.catalogue.model(name, grant.namespace)
-        size = Screen(name, endpoint.spec.pass_through).size(call.body, call.fields) + call.overhead
-        quote = _quote(endpoint, call, Size() if call.is_free else size)
-
-        async def reread() -> Endpoint:
-            try:
-                return await self.catalogue.model(name, grant.namespace, fresh=True)
-            except (Unusable, ApiError):
-                return endpoint
-
-        async with self.meter.reserve(caller, quote) as reservation:
-            delivery = Delivery(self.providers, endpoint, reread, call.path)
-            return await Relay(request, call, delivery, reservation, quote.input_estimate).run()
+        fallbacks = [
+            fallback
+            for fallback in dict.fromkeys(grant.spec.failure.fallback_models)
+            if fallback != name and (spec := self._granted(grant).get(fallback)) and spec.api == call.api
+        ]
+        return await ModelCall(self.meter, self.catalogue, self.providers, request, caller, call).make(name, fallbacks)
 
     async def _list(self, api: Api, _: web.Request, caller: Caller) -> web.Response:
         grant = await self.kernel.run(model_calls.grant, caller)
@@ -129,7 +121,7 @@ class ModelRoutes:
             {
                 "name": name,
                 "api": spec.api,
-                "dialect": "Messages" if spec.api == "Anthropic" else spec.dialect,
+                "dialect": self._dialect(spec),
                 "model": spec.model,
                 "contextWindow": spec.context_window,
                 "maxOutputTokens": spec.max_output_tokens,
@@ -143,6 +135,11 @@ class ModelRoutes:
             "fallbackModels": grant.spec.failure.fallback_models,
             "agent": agent.model_dump(mode="json") | {"patience": seconds(agent.patience)},
         }
+
+    def _dialect(self, spec: ModelEndpointSpec) -> str:
+        if spec.api == "Anthropic":
+            return "Messages"
+        return "Responses" if spec.dialect == "Auto" and self.providers.learnt(spec).wants_responses else spec.dialect
 
     def _granted(self, grant: Grant) -> dict[str, ModelEndpointSpec]:
         found = {name: self.catalogue.lookup(MODEL_ENDPOINT, name) for name in grant.models}
@@ -196,22 +193,6 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text[:40]} is not a finite number")
     return number
-
-
-def _quote(endpoint: Endpoint, call: Dialect, size: Size) -> Quote:
-    cap, window = endpoint.spec.max_output_tokens, endpoint.spec.context_window
-    wanted = call.limit or cap or DEFAULT_MAX_OUTPUT
-    if window and not call.limit:  # some servers refuse a call whose input and limit together pass the window
-        wanted = min(wanted, math.ceil(window / 2))
-    return Quote(
-        model=endpoint.name,
-        price=endpoint.spec.price,
-        input_estimate=size.estimate,
-        input_bound=size.bound,
-        max_output=min(wanted, cap or wanted) if call.limit_names else 0,
-        is_flexible=call.limit is None,
-        choices=call.choices,
-    )
 
 
 def _card(name: str, spec: ModelEndpointSpec) -> Object:

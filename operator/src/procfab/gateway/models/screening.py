@@ -20,10 +20,12 @@ _PROMPT = (
 )
 _LIST_PRICE = {"service_tier": ("auto", "default", "flex", "standard_only"), "speed": ("standard",)}
 _DECLARED_TOOLS = (None, "function", "custom", "namespace")
-_CLIENT_TOOLS = re.compile(r"(bash|text_editor|computer|memory)_\d+|computer(_use_preview)?|local_shell|apply_patch")
+_CLIENT_TOOLS = re.compile(
+    r"(bash|text_editor|computer|memory|(computer|browser)_toolset)_\d+|computer(_use_preview)?|local_shell|apply_patch"
+)
 _TEXT = re.compile(
     r"(input_|output_|summary_|reasoning_)?text|message|refusal|reasoning|(redacted_)?thinking|search_result|content"
-    r"|tool_(use|result|reference)|(function|custom_tool|computer|local_shell|shell|apply_patch)_call(_output)?"
+    r"|browser_state|tool_(use|result|reference)|(function|custom_tool|computer|local_shell|shell|apply_patch)_call(_output)?"
 )
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _DOCUMENTS = ("document", "file", "input_file")
@@ -76,7 +78,7 @@ class Screen:
             if (kind := tool.get("type")) in _DECLARED_TOOLS:
                 self._check_tools(tool.get("tools"))
                 continue
-            self._extra += estimates.BUILT_IN_TOOL
+            self._extra += estimates.TOOLSET if "_toolset_" in str(kind) else estimates.BUILT_IN_TOOL
             is_local_shell = kind == "shell" and tool.get("environment") == {"type": "local"}
             if not (is_local_shell or _CLIENT_TOOLS.fullmatch(str(kind))):
                 self._refuse("tool", str(kind), _HOSTED)

@@ -36,7 +36,7 @@ def says(text, **more):
 
 
 class Rig:
-    """The catalogue has the models `gpt` and `claude`, and after `tools()` the server `kit`."""
+    """The catalogue has the models `gpt`, `claude` and `responses`, and after `tools()` the server `kit`."""
 
     def __init__(self, folder, stack):
         self.world = World.at(folder / "store.db")
@@ -59,6 +59,7 @@ class Rig:
             self._runner = await stack.enter_async_context(Runner(self.world.kernel, self._servers))
             self.endpoint("gpt")
             self.endpoint("claude", api="Anthropic")
+            self.endpoint("responses", dialect="Responses")
             await self.start_gateway()
             stack.push_async_callback(self.stop_gateway)
             yield self

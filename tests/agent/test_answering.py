@@ -9,6 +9,7 @@ from tests.agent.rig import call, calls, says
 from tests.support.handlers import broken, echo
 
 CAUSE = {"type": "object", "required": ["cause"], "properties": {"cause": {"type": "string"}}}
+CITED = 'From the runbook [1]:\n```json\n{"cause": "x"}\n```\nSee also [2, 3].'
 
 
 async def test_a_task_and_a_model_make_an_agent(rig, model):
@@ -101,11 +102,6 @@ async def test_a_model_that_never_meets_the_schema_violates_the_contract(rig):
     assert "output schema" in status.message
 
 
-async def test_an_answer_that_was_cut_off_says_so(rig):
-    await rig.agent(says("The cause is", finish="length"))
-    assert (await rig.run()).result == "The cause is\n[cut off at the model's output limit]"
-
-
 async def test_empty_replies_are_prompted_and_then_reported(rig, model):
     await rig.agent(says("", repeat=True), model=model)
     status = await rig.run()
@@ -144,7 +140,7 @@ async def test_a_small_model_is_offered_only_what_was_asked_for(rig):
     await rig.run(name="plain")
     await rig.run(name="patient")
 
-    assert (list(rig.offered(0)), list(rig.offered(1))) == ([], ["set_alarm"])
+    assert (list(rig.offered(0)), list(rig.offered(1))) == ([], ["set_alarm", "cancel_alarm"])
 
 
 async def test_it_reviews_with_only_a_prose_task(rig, world):
@@ -198,6 +194,12 @@ async def test_it_asks_a_specialist(rig, world):
         ('"quoted"', {"type": "string"}, "quoted"),
         ("high", {"enum": ["low", "high"]}, "high"),
         ('{"a": 1}', {"anyOf": [CAUSE]}, {"a": 1}),
+        (CITED, {"$ref": "#/$defs/a~1b", "$defs": {"a/b": CAUSE}}, {"cause": "x"}),
+        (CITED, {"allOf": [{"$ref": "#/definitions/c"}], "definitions": {"c": CAUSE}}, {"cause": "x"}),
+        (CITED, {"oneOf": [{"required": ["fix"]}, {"$ref": "#/$defs/c"}], "$defs": {"c": CAUSE}}, {"cause": "x"}),
+        (CITED, {"anyOf": [CAUSE, {"type": "null"}]}, {"cause": "x"}),
+        ('[{"cause": "x"}], as in [1, 2]', {"type": "array", "items": CAUSE}, [{"cause": "x"}]),
+        ("7", {"$ref": "#"}, 7),
     ],
 )
 def test_answers_are_read_leniently(words, schema, answer):
@@ -210,10 +212,6 @@ def test_answers_are_read_leniently(words, schema, answer):
 def test_what_is_no_answer_is_not_taken_for_one(words):
     with pytest.raises(answers.NoAnswer):
         answers.read(words, CAUSE)
-
-
-def test_a_models_thoughts_are_no_part_of_its_answer():
-    assert answers.without_thoughts('<think>maybe {"a": 1}</think>\nIt is b.') == "It is b."
 
 
 async def test_the_answer_to_a_residents_alarm_is_revised_like_any_other(rig, world):

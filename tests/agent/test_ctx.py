@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from procfab.kernel import model_calls
+from procfab.store.connection import StoreError
 from procfab_worker import BackgroundCall, Denied, Invalid, ModelError, ToolError
 from procfab_worker.gateway import client
 from tests.agent.rig import call, calls, says
@@ -185,21 +187,28 @@ async def test_whole_answers_that_keep_breaking_are_not_paid_for_without_end(rig
 async def test_a_missing_key_is_waited_for_and_then_reported(rig, monkeypatch):
     monkeypatch.setattr(client, "UNAVAILABLE_SECONDS", 0.2)
     rig.endpoint("gpt", credential={"name": "gone", "key": "key"})
-    await rig.agent()
+    await rig.agent(worker={"agent": {"patience": "0s"}})
     status = await rig.run()
     assert (status.reason, rig.sent) == ("WorkerError", [])
     assert '"gone"' in status.message
 
 
-async def test_a_store_that_cannot_commit_is_waited_for_however_long_it_takes(rig, world, monkeypatch):
+async def test_a_store_that_cannot_commit_is_waited_for_however_long_it_takes(rig, monkeypatch):
+    reserve, failures = model_calls.reserve, [StoreError("the disk is full")] * (client.MAX_BROKEN_REPLIES + 1)
+
+    def unless_full(*arguments):
+        if failures:
+            raise failures.pop()
+        return reserve(*arguments)
+
     async def ask(ctx, input):
-        world.store.execute("PRAGMA query_only = ON")
-        asyncio.get_running_loop().call_later(0.3, world.store.execute, "PRAGMA query_only = OFF")
         return (await ctx.chat("Hi")).text
 
+    monkeypatch.setattr(model_calls, "reserve", unless_full)
     monkeypatch.setattr(client, "UNAVAILABLE_SECONDS", 0)
+    monkeypatch.setattr(client, "MAX_BACKOFF_SECONDS", 0.01)
     assert await outcome(rig, ask) == "ok"
-    assert len(rig.sent) == 1
+    assert (len(rig.sent), failures) == (1, [])
 
 
 async def test_what_is_not_granted_is_denied_and_journalled(rig, world):

@@ -76,17 +76,18 @@ async def test_a_resident_answers_others_while_children_run_and_keeps_the_thread
     a, b = await world.send("agent", "job A", "job B")
 
     assert (await world.ask("agent", "job C")).result == "C done"
-    assert rig.transcript() == [("user", "job C")]
-    assert rig.system().endswith("answer them separately:\n- job A\n- job B")
+    note = "\n\n[Note] You are still working on these earlier requests, and will answer them separately:\n- job A"
+    assert rig.transcript() == [("user", f"job C{note}\n- job B")]
 
     await world.wait("20m")
 
     assert [(await world.message(id)).result for id in (a, b)] == ["A done", "B done"]
-    exchange_c = [("user", "job C"), ("assistant", "C done")]
-    exchange_b = [("user", "job B"), ("call", "delegate_helper"), ("result", "took 10m")]
+    exchange_c = [("user", f"job C{note}\n- job B"), ("assistant", "C done")]
+    exchange_b = [("user", f"job B{note}"), ("call", "delegate_helper"), ("result", "took 10m")]
     exchange_a = [("user", "job A"), ("call", "delegate_helper"), ("result", "took 20m")]
     assert rig.transcript(3) == exchange_c + exchange_b
     assert rig.transcript(4) == [*exchange_c, *exchange_b, ("assistant", "B done"), *exchange_a]
+    assert len({rig.system(n) for n in range(5)}) == 1
 
 
 async def test_a_withdrawn_request_leaves_a_valid_conversation(rig, world, model):
@@ -101,7 +102,7 @@ async def test_a_withdrawn_request_leaves_a_valid_conversation(rig, world, model
         ("assistant", "(This request ended before it was answered.)"),
         ("user", "job B"),
     ]
-    assert "separately" not in rig.system()
+    assert "separately" not in str(rig.sent[-1])
 
 
 async def test_a_child_can_wake_the_agent_before_it_ends(rig, world, model):

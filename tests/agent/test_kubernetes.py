@@ -41,7 +41,11 @@ def test_only_granted_verbs_and_resources_are_offered():
     agent, _ = use(Calls("nothing"), [READ, patch])
 
     tools = {tool["function"]["name"]: tool["function"]["parameters"] for tool in agent.chats[0]["tools"]}
-    assert list(tools) == ["kube_list", "kube_get", "kube_logs", "kube_events", "kube_patch", "set_alarm"]
+    assert list(tools) == [
+        *("kube_list", "kube_get", "kube_logs", "kube_events", "kube_patch"),
+        "set_alarm",
+        "cancel_alarm",
+    ]
     assert tools["kube_patch"]["properties"]["resource"]["enum"] == ["deployments"]
     assert "shop" in tools["kube_patch"]["properties"]["namespace"]["description"]
 

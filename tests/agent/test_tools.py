@@ -1,6 +1,5 @@
 """The agent's calls to MCP tools: quick, slow, broken, and cut short by a crash."""
 
-import json
 import re
 
 import pytest
@@ -148,7 +147,8 @@ async def test_megabytes_from_a_tool_are_cut_visibly(rig):
 async def test_a_tool_server_that_is_down_is_mentioned_and_stops_nothing(rig):
     await rig.agent(tools=["*"])
     assert (await rig.run()).result == "ok"
-    assert "These tool servers cannot be used now:\n- kit: " in rig.system()
+    assert "These tool servers cannot be used now:\n- kit: " in rig.transcript()[0][1]
+    assert rig.system() == "agent"
 
 
 @pytest.mark.parametrize("tool", ["a__b", "delegate_c"])
@@ -204,4 +204,4 @@ def test_a_resident_answers_before_its_alarms_and_can_cancel_one_later():
 
     assert (agent.send("Remind me."), agent.send("Not the gym.")) == ("Will do.", "No gym.")
     assert agent.advance("1d") == ["Tea!"]
-    assert "cancel_alarm" not in json.dumps(agent.chats[-1]["tools"])
+    assert all(chat["tools"] == agent.chats[0]["tools"] for chat in agent.chats)

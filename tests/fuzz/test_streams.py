@@ -93,10 +93,10 @@ async def test_whatever_a_worker_asks_of_a_model_is_passed_on_or_refused(gateway
     await gateway.settled()
 
 
-@pytest.mark.parametrize(("route", "api"), [(models.CHAT, "OpenAI"), (models.MESSAGES, "Anthropic")], ids=repr)
+@pytest.mark.parametrize("route", models.GENERATING, ids=repr)
 @fuzzed(100, is_streamed=st.booleans(), data=st.data())
 async def test_the_worker_makes_a_sound_reply_of_anything_or_raises_a_model_error(
-    route, api, is_streamed, data, tmp_path, monkeypatch
+    route, is_streamed, data, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(client, "MAX_BROKEN_REPLIES", 1)
     (tmp_path / "token").write_text("t")
@@ -105,13 +105,16 @@ async def test_the_worker_makes_a_sound_reply_of_anything_or_raises_a_model_erro
     text = as_stream(body) if is_streamed and isinstance(body, list) else json.dumps(body)
     response = f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\n\r\n{text}".encode(errors="replace")
     heard = []
+    api, dialect = "Anthropic" if route is models.MESSAGES else "OpenAI", repr(route).title()
+    model = {"name": "m", "api": api, "dialect": dialect}
     async with Server(lambda _: asyncio.sleep(0, response)) as server:
         with closing(client.HttpGateway(server.url, str(tmp_path / "token"))) as gateway:
             try:
-                kept = await gateway.chat({"name": "m", "api": api}, {"messages": models.HELLO}, heard.append)
+                kept = await gateway.chat(model, {"messages": models.HELLO}, heard.append)
             except ModelError:
                 return
     reply = Reply.parse(json.loads(json.dumps(kept, allow_nan=False, ensure_ascii=False).encode()))
+    heard = heard[max((n + 1 for n, text in enumerate(heard) if text is None), default=0) :]
     texts = [reply.text, reply.finish_reason, *heard, *(text for c in reply.tool_calls for text in (c.id, c.name))]
     assert {type(text) for text in texts} == {str}
     assert type(reply.usage.input) is type(reply.usage.output) is int

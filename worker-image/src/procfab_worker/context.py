@@ -223,10 +223,26 @@ class Context:
         return await self._models.capabilities()
 
     async def chat(
-        self, messages: str | list[Message], *, model: str | None = None, stream: bool = False, **options: Any
+        self,
+        messages: str | list[Message],
+        *,
+        model: str | None = None,
+        stream: bool = False,
+        patience: Duration = 0,
+        **options: Any,
     ) -> Reply:
-        """Call a model, in the shapes of OpenAI's chat API whichever it speaks. `stream` emits the text as it comes."""
-        return await self._models.chat(messages, None if model is None else self._name(model, "model"), stream, options)
+        """Call a model, in the shapes of OpenAI's chat API whichever it speaks. `stream` emits the text as it comes.
+
+        `patience` is how long to wait for a provider that is unavailable. The option `prompt_cache=True` has the
+        prompt cached by a provider that does so only on request.
+        """
+        name = None if model is None else self._name(model, "model")
+        return await self._models.chat(messages, name, stream, durations.seconds(patience, "patience"), options)
+
+    def retract(self, reply: Reply) -> None:
+        """Take what a streamed reply said out of the request's output."""
+        if not self._effects.closed:
+            self._models.retract(reply)
 
     async def call_tool(
         self, server: str, tool: str, arguments: Message | None = None, *, background_after: Duration | None = None

@@ -25,6 +25,7 @@ class Effects:
         self, journal: Journal, exchange: Exchange, activity: Activity, limits: values.Limits, mask: Mask, module: str
     ) -> None:
         self.key = journal.key
+        self.recorded_key = journal.recorded_key
         self.limits = limits
         self.closed = False  # the turn has ended, or was abandoned
         self.warning: str | None = None  # of a budget that is nearly spent

@@ -54,7 +54,16 @@ class KubeError(_HttpError):
 
 
 class ModelError(_HttpError):
-    """A model gave no reply. `status` is the HTTP status of the refusal, or 0 if there was none."""
+    """A model gave no reply. `status` is the HTTP status of the refusal, or 0 if there was none.
+
+    `code` is the provider's own code for it, such as `context_length_exceeded`, if it gave one.
+    """
+
+    code: str | None = None
+
+    def __init__(self, status: int, message: str = "", *, code: str | None = None) -> None:
+        super().__init__(status, message)
+        self.code = code
 
 
 class ToolError(ProcfabError):

@@ -7,6 +7,8 @@ far as it can between two. A replay has all the results from the start, and stil
 import asyncio
 import heapq
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 from procfab_worker import values
 from procfab_worker.activity import Activity, Pending
@@ -38,6 +40,14 @@ class Journal:
         stem = f"{kind}:{values.digest(args)}"
         self._occurrences[stem] += 1
         return f"{stem}:{self._occurrences[stem]}"
+
+    def recorded_key(self, key: str, kind: str, fits: Callable[[Any], bool]) -> str:
+        """`key` if it has finished. Otherwise the earliest finished effect that was not asked for and fits, if any."""
+        if key in self._finished:
+            return key
+        spare = (effect for name, effect in self._finished.items() if name not in self.asked)
+        fitting = [e for e in spare if e["key"].startswith(f"{kind}:") and e.get("value") and fits(e["value"])]
+        return str(min(fitting, key=lambda effect: effect["order"])["key"]) if fitting else key
 
     def has_finished(self, key: str) -> bool:
         return key in self._finished

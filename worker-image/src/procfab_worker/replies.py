@@ -28,13 +28,18 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's reply. `message` is what to append to the conversation."""
+    """A model's reply. `message` is what to append to the conversation.
+
+    `model` is the ModelEndpoint that gave it, which may be a fallback. `refusal` is why the model declined, if it said.
+    """
 
     text: str
     tool_calls: list[ToolCall]
     finish_reason: str
     usage: Usage
     message: Message
+    model: str | None = None
+    refusal: str | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -46,9 +51,13 @@ class Reply:
         message = {"role": "assistant", "content": reply["text"] or (None if calls else "")}
         if calls:
             message["tool_calls"] = [_written(call) | draft["echo"] for call, draft in zip(calls, drafts, strict=True)]
-        if reply["thinking"]:
+        if reply.get("thinking"):  # as the first release journalled it
             message["thinking_blocks"] = reply["thinking"]
-        return cls(reply["text"], calls, reply["finishReason"], Usage(**reply["usage"]), message)
+        message |= reply.get("echo", {})
+        usage = Usage(**reply["usage"])
+        return cls(
+            reply["text"], calls, reply["finishReason"], usage, message, reply.get("model"), reply.get("refusal")
+        )
 
 
 def _arguments(raw: str) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from procfab_worker.journal import Journal
 from procfab_worker.kube import KubeApi
 from procfab_worker.output import Output
 from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
-from procfab_worker.runners import Runner
+from procfab_worker.runners import BUILT_IN_AGENT, Runner
 
 MAX_MESSAGE_CHARS = 2000
 MAX_PROGRESS_CHARS = 256  # the kernel keeps no more
@@ -41,7 +41,8 @@ class Turn:
         self._effects = Effects(self.journal, self._exchange, self._activity, self._limits, host.mask, runner.module)
         self._changes = Changes()
         self._output = Output(link, turn["id"], host.mask, self._limits.value_bytes)
-        models = Models(gateway, self._effects, self._output)
+        self._progress = ""
+        models = Models(gateway, self._effects, self._output, self._report_wait, runner.module == BUILT_IN_AGENT)
         self._ctx = Context(hello, turn, self._effects, self._changes, kube, models, self._report, self._output.add)
 
     async def run(self) -> None:
@@ -139,7 +140,13 @@ class Turn:
         await self._link.call("fail", body)
 
     def _report(self, text: str) -> None:
+        self._progress = text
         self._host.progress(self._shown(text, MAX_PROGRESS_CHARS))
+
+    def _report_wait(self, text: str | None) -> None:
+        """Stands in the place of the handler's own progress, until it is None."""
+        if not self._effects.closed:
+            self._host.progress(self._shown(text or self._progress, MAX_PROGRESS_CHARS))
 
     def _shown(self, text: str, limit: int) -> str:
         text = self._host.mask.text(text)  # before the cut, which could leave half a secret

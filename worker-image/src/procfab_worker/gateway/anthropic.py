@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from procfab_worker.gateway import call_ids, reasoning
 from procfab_worker.gateway.draft import Draft, DraftCall, count_of
 from procfab_worker.protocol import Message
 
@@ -25,9 +26,13 @@ _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_inpu
 def write(request: Message) -> Message:
     """Options with no counterpart pass as they are, for the provider to accept or refuse."""
     body = dict(request)
-    system, body["messages"] = _conversation(request["messages"])
+    system, body["messages"] = _conversation(call_ids.made_portable(request["messages"]))
     if system:
         body["system"] = system
+    if body.pop("prompt_cache", False):
+        _mark_for_caching(system, body["messages"])
+    if effort := body.pop("reasoning_effort", None):
+        body["output_config"] = {"effort": effort} | body.get("output_config", {})
     if "max_completion_tokens" in body:
         body["max_tokens"] = body.pop("max_completion_tokens")
     if stop := body.pop("stop", None):
@@ -43,6 +48,16 @@ def write(request: Message) -> Message:
     return body
 
 
+def _mark_for_caching(system: list[Message], turns: list[Message]) -> None:
+    """At the system prompt, which other processes share; at the end; and at the end of the call before this one.
+
+    The provider looks for an earlier entry only 20 blocks back from a mark, and parallel calls can add more than that.
+    """
+    for blocks in [system, *[turn["content"] for turn in turns if turn["role"] == "user"][-2:]]:
+        if blocks:
+            blocks[-1] = {"cache_control": {"type": "ephemeral"}} | blocks[-1]
+
+
 def _conversation(messages: list[Message]) -> tuple[list[Message], list[Message]]:
     """The system blocks, and the turns. The results of parallel calls must share one."""
     system: list[Message] = []
@@ -53,15 +68,20 @@ def _conversation(messages: list[Message]) -> tuple[list[Message], list[Message]
             system += blocks
             continue
         if role == "tool":
-            result = {"type": "tool_result", "tool_use_id": _id(message["tool_call_id"])}
+            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
             role, blocks = "user", [result | {"content": blocks} if blocks else result]
         elif role == "assistant":
-            blocks = [*message.get("thinking_blocks", ()), *blocks, *map(_tool_use, message.get("tool_calls") or ())]
+            parts = reasoning.arranged(message, "thinking_blocks")
+            blocks = [block for entry, part in parts for block in _reply_blocks(entry["type"], part)]
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
             turns.append({"role": role, "content": blocks})
     return system, turns
+
+
+def _reply_blocks(kind: str, part: Any) -> list[Message]:
+    return _blocks(part) if kind == "text" else [_tool_use(part) if kind == "call" else part]
 
 
 def _blocks(content: Any) -> list[Message]:
@@ -82,12 +102,7 @@ def _image(url: str) -> Message:
 def _tool_use(call: Message) -> Message:
     function = call["function"]
     input = json.loads(function.get("arguments") or "{}")
-    return {"type": "tool_use", "id": _id(call["id"]), "name": function["name"], "input": input}
-
-
-def _id(id: str) -> str:
-    """A conversation may have begun with another provider, whose ids this one would refuse."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)
+    return {"type": "tool_use", "id": call["id"], "name": function["name"], "input": input}
 
 
 def _tool(tool: Message) -> Message:
@@ -131,13 +146,16 @@ def read_event(draft: Draft, event: Message) -> None:
 
 def _begin_block(draft: Draft, index: int, block: Message) -> None:
     if block["type"] == "text":
+        draft.layout.append({"type": "text", "length": 0})
         draft.say(block.get("text"))
     elif block["type"] == "tool_use":
         arguments = json.dumps(block["input"], ensure_ascii=False) if block.get("input") else ""
         draft.calls.append(DraftCall(block.get("id") or "", block["name"], arguments))
+        draft.layout.append({"type": "call"})
         draft.open[index] = draft.calls[-1]
     elif block["type"] in ("thinking", "redacted_thinking"):
-        draft.thinking.append(block)
+        draft.echo.setdefault("thinking_blocks", []).append(block)
+        draft.layout.append({"type": "reasoning"})
         draft.open[index] = block
 
 
@@ -156,6 +174,8 @@ def _extend_block(draft: Draft, block: Any, delta: Message) -> None:
 def _read_ending(draft: Draft, ending: Message, usage: Message | None) -> None:
     if reason := ending.get("stop_reason"):
         draft.finish_reason = _REASONS.get(reason, reason)
+    if reason == "refusal" and (details := ending.get("stop_details")):
+        draft.refusal = ": ".join(str(details[name]) for name in ("category", "explanation") if details.get(name))
     if usage:  # counts are cumulative, and a later event may leave some out
         input = sum(count_of(usage, name) for name in _INPUT_COUNTS)
         draft.usage = {"input": max(input, draft.usage.get("input", 0)), "output": count_of(usage, "output_tokens")}

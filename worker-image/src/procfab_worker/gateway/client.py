@@ -6,11 +6,12 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from types import ModuleType
 
 from procfab_worker import values
 from procfab_worker.errors import Denied, Invalid, ModelError, ProcfabError
-from procfab_worker.gateway import Listener, anthropic, openai
-from procfab_worker.gateway.draft import BrokenReply, Draft, words_of
+from procfab_worker.gateway import Listener, Unavailable, anthropic, openai, reasoning, responses
+from procfab_worker.gateway.draft import BrokenReply, Draft, checked, words_of
 from procfab_worker.protocol import Message
 from procfab_worker.protocol.http import Address, Client, NoResponse, Response, TooLarge, Unreachable, bearer
 
@@ -24,8 +25,12 @@ MAX_BACKOFF_SECONDS = 2.0
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class _Unavailable(Exception):
-    """The operator is there, and cannot take the call for now. Nothing was spent."""
+class _Unusable(Exception):
+    """The endpoint or its credential is missing, for now. Nothing was spent."""
+
+
+class _WantsResponses(Exception):
+    """The provider takes this call only in the Responses API."""
 
 
 class HttpGateway:
@@ -34,61 +39,97 @@ class HttpGateway:
     def __init__(self, url: str | None = None, token_file: str | None = None) -> None:
         self._url = url or os.environ.get("PROCFAB_URL", "")
         self._token_file = token_file or os.environ.get("PROCFAB_TOKEN_FILE", "")
+        self._wants_responses: set[tuple[str, str | None]] = set()
 
     async def capabilities(self) -> Message:
-        delays = _delays()
-        while True:
-            with contextlib.suppress(NoResponse):
-                response = await self._client.request("GET", "/gateway/capabilities", self._token, b"", CALL_SECONDS)
-                if response.status == 200:
-                    return dict(json.loads(response.body))
-                if response.status < 500:
-                    raise ProcfabError(f"the gateway did not list the capabilities: {_words(response)}")
-            await asyncio.sleep(next(delays))
+        response = await self._get("capabilities")
+        if response.status != 200:
+            raise ProcfabError(f"the gateway did not list the capabilities: {_words(response)}")
+        return dict(json.loads(response.body))
 
-    async def chat(self, model: Message, request: Message, listener: Listener | None) -> Message:
+    async def time_left(self) -> float | None:
+        response = await self._get("time-left")
+        seconds: float | None = json.loads(response.body)["seconds"] if response.status == 200 else None
+        return seconds
+
+    async def chat(
+        self, model: Message, request: Message, listener: Listener | None, *, brief: bool = False
+    ) -> Message:
         name, delays, broken = model["name"], _delays(), 0
-        patience = UNAVAILABLE_SECONDS
+        patience = 0 if brief else UNAVAILABLE_SECONDS
         while True:
             delay = next(delays)
             try:
-                return await self._chat_once(model, request, listener)
+                return await self._chat_once(model, request, listener, brief)
             except Unreachable:
                 pass
-            except _Unavailable as error:
+            except _WantsResponses:
+                self._wants_responses.add((name, model.get("model")))
+                continue
+            except _Unusable as error:
                 if (patience := patience - delay) < 0:
-                    raise ModelError(503, str(error)) from None
+                    raise Unavailable(503, str(error), is_transient=True) from None
             except (NoResponse, BrokenReply) as error:
-                if listener:
-                    listener(None)
+                if (status := getattr(error, "status", 0)) and not _is_the_providers(status):
+                    raise ModelError(status, str(error)) from None
+                if status and brief:
+                    raise Unavailable(status, str(error), is_transient=True) from None
                 if (broken := broken + 1) == MAX_BROKEN_REPLIES:
-                    raise ModelError(0, f'model "{name}" broke off {broken} replies; the last: {error}') from None
-            except (TooLarge, *_MALFORMED) as error:
-                if isinstance(error, Invalid):
-                    raise
-                raise ModelError(0, f'model "{name}" sent a reply that cannot be read: {error!r}') from None
+                    message = f'model "{name}" broke off {broken} replies; the last: {error}'
+                    raise Unavailable(0, message, is_transient=bool(status)) from None
             await asyncio.sleep(delay)
 
     def close(self) -> None:
         if "_client" in vars(self):
             self._client.close()
 
-    async def _chat_once(self, model: Message, request: Message, listener: Listener | None) -> Message:
-        api, draft = anthropic if model["api"] == "Anthropic" else openai, Draft(listener)
+    async def _get(self, path: str) -> Response:
+        delays = _delays()
+        while True:
+            with contextlib.suppress(NoResponse):
+                response = await self._client.request("GET", f"/gateway/{path}", self._token, b"", CALL_SECONDS)
+                if response.status < 500:
+                    return response
+            await asyncio.sleep(next(delays))
+
+    def _api(self, model: Message) -> ModuleType:
+        if model["api"] == "Anthropic":
+            return anthropic
+        has_asked = model.get("dialect") == "Auto" and (model["name"], model.get("model")) in self._wants_responses
+        return responses if has_asked or model.get("dialect") == "Responses" else openai
+
+    async def _chat_once(self, model: Message, request: Message, listener: Listener | None, brief: bool) -> Message:
+        api, draft = self._api(model), Draft(listener)
         try:
-            body = values.encode(api.write(request | {"model": model["name"]} | ({"stream": True} if listener else {})))
+            sent = {"model": model["name"], "messages": reasoning.still_valid(request, model)}
+            body = values.encode(api.write(request | sent | ({"stream": True} if listener else {})))
         except _MALFORMED as error:
             raise Invalid(f"the messages or options are not in the shape of OpenAI's chat API: {error!r}") from None
-        headers = {"Content-Type": "application/json", **api.HEADERS, **self._token}
-        events = _Events(draft, api.read_event)
-        response = await self._client.request("POST", f"/gateway{api.PATH}", headers, body, CALL_SECONDS, events.feed)
-        if response.status != 200:
-            raise _refusal(response)
-        if "event-stream" in response.content_type:
-            events.feed(b"\n\n")
-        else:
-            api.read(draft, _checked(json.loads(response.body)))
-        return draft.finish()
+        headers = {"Content-Type": "application/json", "Procfab-Fallback": "off", **api.HEADERS, **self._token}
+        headers |= {"Procfab-Retries": "brief"} if brief else {}
+        events, response = _Events(draft, api.read_event), None
+        try:
+            response = await self._client.request(
+                "POST", f"/gateway{api.PATH}", headers, body, CALL_SECONDS, events.feed
+            )
+            if response.status != 200:
+                may_change = api is openai and model.get("dialect") == "Auto"
+                raise _WantsResponses if may_change and b"procfab-dialect" in response.headers else _refusal(response)
+            if "event-stream" in response.content_type:
+                events.feed(b"\n\n")
+            else:
+                api.read(draft, checked(json.loads(response.body)))
+            _find_ending(draft, request, response, is_responses=api is responses)
+            reasoning.stamp(draft, request, model, is_restart=b"procfab-reasoning" in response.headers)
+            return draft.finish() | {"model": model["name"]}
+        except Exception as error:
+            if listener:
+                listener(None)
+            if not isinstance(error, (TooLarge, *_MALFORMED)):
+                raise
+            said = (response.body if response and response.body else events.last)[:500].decode(errors="replace")
+            message = f'model "{model["name"]}" sent a reply that cannot be read ({error!r}): {said}'
+            raise Unavailable(0, message) from None
 
     @property
     def _token(self) -> dict[str, str]:
@@ -105,6 +146,7 @@ class _Events:
     """Reads server-sent events into a draft."""
 
     def __init__(self, draft: Draft, read: Callable[[Draft, Message], None]) -> None:
+        self.last = b""
         self._draft = draft
         self._read = read
         self._partial = b""
@@ -118,27 +160,42 @@ class _Events:
             elif not line.strip():
                 data, self._data = b"\n".join(self._data), []
                 if data == b"[DONE]":
-                    self._draft.is_whole = True
+                    self._draft.is_whole |= self._read is openai.read_event  # the others have an event for that
                 elif data:
-                    self._read(self._draft, _checked(json.loads(data.decode(errors="replace"))))
+                    self.last = data
+                    self._read(self._draft, checked(json.loads(data.decode(errors="replace"))))
 
 
-def _checked(body: Message) -> Message:
-    if body.get("error"):
-        raise BrokenReply(words_of(body) or json.dumps(body["error"])[:1000])
-    return body
+def _find_ending(draft: Draft, request: Message, response: Response, *, is_responses: bool) -> None:
+    """Self-hosted servers call a response complete, or a tool call made, although the output limit has cut it off."""
+    limit = int(response.headers.get(b"procfab-output-limit", 0))
+    is_suspect = (is_responses or draft.calls) and draft.finish_reason in (None, "", "stop", "tool_calls")
+    if is_suspect and 0 < limit <= draft.usage.get("output", 0):
+        draft.finish_reason = "length"
+    if is_responses and (stop := request.get("stop")):
+        draft.stop_at([stop] if isinstance(stop, str) else stop)
+
+
+def _is_the_providers(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def _refusal(response: Response) -> Exception:
     """The gateway marks what it has already retried, and what no retry would mend."""
-    words = _words(response)
-    if (response.status, _type(response)) == (503, "OperatorUnavailable"):
+    status, words, kind = response.status, _words(response), _field(response, "type")
+    if (status, kind) == (503, "OperatorUnavailable"):
         return Unreachable(words)  # without its store or the API server, it is as good as away
-    if response.status in (502, 503, 504) and response.headers.get(b"x-should-retry") != b"false":
-        return _Unavailable(words) if response.status == 503 else BrokenReply(words)
-    return (
-        Denied(words) if (response.status, _type(response)) == (403, "Denied") else ModelError(response.status, words)
-    )
+    if (status, kind) == (403, "Denied"):
+        return Denied(words)
+    if not _is_the_providers(status):
+        return ModelError(status, words, code=_field(response, "code"))
+    is_outage = b"procfab-outage" in response.headers
+    if response.headers.get(b"x-should-retry") == b"false":
+        pause = float(response.headers.get(b"retry-after", 0))
+        return Unavailable(status, words, is_transient=is_outage, retry_after=pause)
+    if (status, kind) == (503, "Unavailable"):
+        return _Unusable(words)
+    return BrokenReply(words, status if is_outage else 0)
 
 
 def _words(response: Response) -> str:
@@ -148,9 +205,9 @@ def _words(response: Response) -> str:
     return response.text.strip()[:1000]
 
 
-def _type(response: Response) -> object:
+def _field(response: Response, name: str) -> str | None:
     with contextlib.suppress(*_MALFORMED):
-        return json.loads(response.body)["error"]["type"]
+        return str(json.loads(response.body)["error"][name])
     return None
 
 

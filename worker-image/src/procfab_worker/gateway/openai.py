@@ -8,16 +8,30 @@ from procfab_worker.protocol import Message
 PATH = "/openai/v1/chat/completions"
 HEADERS: dict[str, str] = {}
 
+_NOT_SENT = ("origin", "thinking_chunks", "thinking_blocks", "reasoning_items")
+_DETAIL_TEXTS = ("text", "summary")
+
 
 def write(request: Message) -> Message:
-    messages = [{k: v for k, v in message.items() if k != "thinking_blocks"} for message in request["messages"]]
     usage = {"stream_options": {"include_usage": True}} if request.get("stream") else {}
-    return usage | request | {"messages": messages}
+    options = {name: value for name, value in request.items() if name != "prompt_cache"}  # these servers need no asking
+    return usage | options | {"messages": [_message(message) for message in request["messages"]]}
+
+
+def _message(message: Message) -> Message:
+    written = {name: value for name, value in message.items() if name not in _NOT_SENT}
+    if chunks := message.get("thinking_chunks"):
+        content = message.get("content") or []
+        written["content"] = [*chunks, *([{"type": "text", "text": content}] if isinstance(content, str) else content)]
+    return written
 
 
 def read(draft: Draft, reply: Message) -> None:
     choice = reply["choices"][0]
     _read_text(draft, choice["message"])
+    _read_reasoning(draft, choice["message"])
+    if isinstance(details := choice["message"].get("reasoning_details"), list) and details:
+        draft.echo["reasoning_details"] = details
     for call in choice["message"].get("tool_calls") or ():
         draft.calls.append(DraftCall())
         _extend(draft.calls[-1], call)
@@ -30,17 +44,56 @@ def read_event(draft: Draft, event: Message) -> None:
     for choice in event.get("choices") or ():
         delta = choice.get("delta") or {}
         _read_text(draft, delta)
+        _read_reasoning(draft, delta)
+        for piece in delta.get("reasoning_details") or ():
+            _extend_details(draft.echo.setdefault("reasoning_details", []), piece)
         for piece in delta.get("tool_calls") or ():
             _extend(_call_for(draft, piece), piece)
         if reason := choice.get("finish_reason"):
-            draft.finish_reason, draft.is_whole = reason, True
+            if draft.finish_reason in (None, "stop", "tool_calls"):  # some follow any ending with a plain one
+                draft.finish_reason = reason
+            draft.is_whole = True
 
 
 def _read_text(draft: Draft, message: Message) -> None:
-    content = message.get("content") or message.get("refusal")
-    if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content)
-    draft.say(content)
+    content = message.get("content")
+    for part in content if isinstance(content, list) else [{"text": content}]:
+        if part.get("type") == "thinking":
+            _extend_chunks(draft.echo.setdefault("thinking_chunks", []), part)
+        elif part.get("type") != "reasoning":
+            draft.say(part.get("text"))
+            draft.refuse(part.get("refusal"))
+    draft.refuse(message.get("refusal"))
+
+
+def _read_reasoning(draft: Draft, message: Message) -> None:
+    for name in ("reasoning_content", "reasoning"):
+        if isinstance(text := message.get(name), str):
+            draft.echo[name] = draft.echo.get(name, "") + text
+    if message.get("extra_content"):
+        draft.echo["extra_content"] = message["extra_content"]
+
+
+def _extend_details(details: list[Message], piece: Message) -> None:
+    """OpenRouter streams an entry's text in pieces, and then its signature. Encrypted entries come whole."""
+    last = details[-1] if details else {}
+    is_open = last and not last.get("signature") and "data" not in piece
+    if not (is_open and all(last.get(name) == piece.get(name) for name in ("type", "index"))):
+        details.append(dict(piece))
+        return
+    for name, value in piece.items():
+        if value:
+            last[name] = (last.get(name) or "") + value if name in _DETAIL_TEXTS else value
+
+
+def _extend_chunks(chunks: list[Message], piece: Message) -> None:
+    """Mistral's thinking is a chunk of the content that holds chunks of text, and a stream has one for each token."""
+    match chunks, piece.get("thinking"):
+        case [*_, {"thinking": [*_, {"text": str()} as last]} as chunk], [] | [{"text": str()}]:
+            last["text"] += "".join(each["text"] for each in piece["thinking"])
+            chunk.update({name: value for name, value in piece.items() if name != "thinking" and value is not None})
+        case _:
+            chunks.append(piece)
 
 
 def _call_for(draft: Draft, piece: Message) -> DraftCall:

@@ -6,6 +6,8 @@ from procfab_worker.context import Context
 from procfab_worker.protocol import Message
 from procfab_worker.runners.python import PythonRunner
 
+BUILT_IN_AGENT = "procfab_worker.runners.agent"
+
 
 class Runner(Protocol):
     module: str
@@ -20,4 +22,4 @@ class Runner(Protocol):
 def load(hello: Message) -> Runner:
     if hello.get("script") is not None:
         return PythonRunner.from_script(hello["script"])
-    return PythonRunner.from_handler(hello["handler"] or "procfab_worker.runners.agent")
+    return PythonRunner.from_handler(hello["handler"] or BUILT_IN_AGENT)

@@ -82,7 +82,12 @@ class StandInGateway:
     async def capabilities(self) -> Message:
         return self._capabilities
 
-    async def chat(self, model: Message, request: Message, listener: Listener | None) -> Message:
+    async def time_left(self) -> float | None:
+        return None
+
+    async def chat(
+        self, model: Message, request: Message, listener: Listener | None, *, brief: bool = False
+    ) -> Message:
         name = model["name"]
         if name not in self._models:
             raise Denied(f'model "{name}" is not granted; give the Harness a stand-in for it in `models`')
@@ -103,7 +108,7 @@ class StandInGateway:
             else:
                 draft.say(part if isinstance(part, str) else json.dumps(part))
         draft.is_whole = True
-        return draft.finish()
+        return draft.finish() | {"model": name}
 
 
 class StandInKube:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from procfab_worker.runners.agent import schemas
+
 MAX_FALSE_STARTS = 200  # each costs a pass over the text
 
 _KINDS: dict[str, type | tuple[type, ...]] = {
@@ -26,14 +28,8 @@ class NoAnswer(Exception):
     """The words hold no value of the kind that the schema asks for."""
 
 
-def without_thoughts(words: str) -> str:
-    """Some servers leave a reasoning model's thoughts in its text."""
-    is_thinking = words.lstrip().startswith("<think>") and "</think>" in words
-    return (words.partition("</think>")[2] if is_thinking else words).strip()
-
-
 def read(words: str, schema: dict[str, Any]) -> Any:
-    kinds = _kinds(schema)
+    kinds = _kinds(shapes := schemas.alternatives(schema, schema))
     body = fenced[1] if (fenced := re.fullmatch(r"```\w*\s(.*)```", words, re.DOTALL)) else words
     for spelling in (body,) if "string" in kinds else (body, _as_literal(body)):
         with contextlib.suppress(ValueError, RecursionError):
@@ -42,8 +38,8 @@ def read(words: str, schema: dict[str, Any]) -> Any:
     if "string" in kinds:
         return words
     for mended in (words, _STRING_OR_TRAILING_COMMA.sub(r"\1", words)):
-        if found := [value for value in _embedded(mended) if _is_one_of(value, kinds)]:
-            return _checked(max(reversed(found), key=lambda value: _likeness(value, schema)))
+        if found := [value for value in embedded(mended) if _is_one_of(value, kinds)]:
+            return _checked(max(reversed(found), key=lambda value: max(_likeness(value, s, schema) for s in shapes)))
     if kinds:
         raise NoAnswer
     return words
@@ -55,22 +51,24 @@ def _as_literal(words: str) -> str:
     return bare.lower() if bare.lower() in ("true", "false", "null") else bare
 
 
-def _kinds(schema: dict[str, Any]) -> list[str]:
-    kinds = schema.get("type") or ("object" if {"properties", "required"} & schema.keys() else [])
-    return [kinds] if isinstance(kinds, str) else list(kinds)
+def _kinds(shapes: list[dict[str, Any]]) -> list[str]:
+    """None at all, if a value of any kind may do."""
+    each = [schemas.types(s) or (["object"] if s.get("properties") or "required" in s else []) for s in shapes]
+    return [kind for kinds in each for kind in kinds] if all(each) else []
 
 
 def _is_one_of(value: Any, kinds: list[str]) -> bool:
     return not kinds or any(isinstance(value, _KINDS[kind]) for kind in kinds)
 
 
-def _likeness(value: Any, schema: dict[str, Any]) -> int:
+def _likeness(value: Any, shape: dict[str, Any], schema: dict[str, Any]) -> int:
     if isinstance(value, dict):
-        return sum(name in value for name in (*schema.get("required", ()), *schema.get("properties", ())))
-    return len(value)
+        return sum(name in value for name in (*shape.get("required", ()), *shape.get("properties", ())))
+    kinds = _kinds(schemas.alternatives(shape.get("items"), schema))  # a citation such as [1] is an array too
+    return sum(1 if _is_one_of(item, kinds) else -1 for item in value) if _is_one_of(value, _kinds([shape])) else -1
 
 
-def _embedded(words: str) -> Iterator[Any]:
+def embedded(words: str) -> Iterator[Any]:
     """The outermost objects and arrays. What lies inside a broken one is not taken for the answer."""
     position = 0
     for _ in range(MAX_FALSE_STARTS):

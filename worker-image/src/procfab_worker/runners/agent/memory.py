@@ -10,6 +10,7 @@ Message = dict[str, Any]
 
 MAX_STATE_BYTES = 4 * 1024 * 1024  # half the limit: the runtime holds several copies, in a small pod
 MAX_ALARMS = 1000  # the kernel's limit, so any more that are listed here have been dropped
+MAX_REFUSED_SCHEMAS = 256
 MIN_MESSAGE_BYTES = 256
 
 
@@ -31,6 +32,7 @@ class Thread:
     opened_by: str | None = None  # the alarm, if it was one
     answered: bool = False
     warned: bool = False
+    noted: str = ""  # what it was last told of its circumstances
 
     @property
     def is_blocked(self) -> bool:
@@ -39,6 +41,11 @@ class Thread:
     def tell(self, words: str) -> None:
         self.messages.append({"role": "user", "content": words})
         self.answered = False
+
+    def note(self, circumstances: str) -> None:
+        if circumstances != self.noted:
+            self.noted = circumstances
+            self.tell(circumstances or prompts.AS_USUAL)
 
     def hear(self, id: str, outcome: str) -> None:
         """A job has ended. Its outcome is its call's result if that is still awaited, and otherwise news."""
@@ -72,6 +79,7 @@ class Memory:
         self._ctx = ctx
         self.history: list[Message] = ctx.state.get("conversation", [])
         self.alarms: dict[str, str] = ctx.state.get("alarms", {})  # each one's request
+        self.refused_schemas: list[str] = ctx.state.get("refusedSchemas", [])
         self._threads = {request: _thread(kept) for request, kept in ctx.state.get("threads", [])}
         self._converses = ctx.type == "Scoped"
         for request in [request for request in self._threads if request not in (ctx.request, *ctx.open_requests)]:
@@ -137,6 +145,7 @@ class Memory:
             "conversation": self.history,
             "threads": [[request, asdict(thread)] for request, thread in self._threads.items()],
             "alarms": dict(list(self.alarms.items())[-MAX_ALARMS:]),
+            "refusedSchemas": self.refused_schemas[-MAX_REFUSED_SCHEMAS:],
         }
 
 
@@ -152,9 +161,10 @@ def boundaries(messages: list[Message]) -> list[int]:
 
 
 def shortened(message: Message, limit: int) -> Message:
+    """A message that is too long also loses its reasoning."""
     if text.size(message) <= limit:
         return message
-    short = dict(message)
+    short: Message = {name: message[name] for name in ("role", "content", "tool_call_id") if name in message}
     if message.get("content"):
         short["content"] = text.cut(message["content"], limit)
     if "tool_calls" in message:
@@ -163,6 +173,5 @@ def shortened(message: Message, limit: int) -> Message:
 
 
 def _shortened_call(call: Message, limit: int) -> Message:
-    if len(call["function"]["arguments"]) <= limit:
-        return call
-    return call | {"function": call["function"] | {"arguments": '{"note":"the arguments were cut"}'}}
+    cut = {"arguments": '{"note":"the arguments were cut"}'} if len(call["function"]["arguments"]) > limit else {}
+    return {"id": call["id"], "type": "function", "function": call["function"] | cut}

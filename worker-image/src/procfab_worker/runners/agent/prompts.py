@@ -9,7 +9,8 @@ EMPTY = "Your reply was empty. Give your answer."
 REPEATING = "You keep making the same call and getting the same result. Reply now with what you have."
 ENDED = "(This request ended before it was answered.)"
 STOPPED = "Stopped before it finished."
-CUT_OFF = "\n[cut off at the model's output limit]"
+CUT_OFF = "Your reply was cut off at the output limit, so none of it was used and no call was made. Be briefer."
+AS_USUAL = "[Note] All of your tools can be used now, and no earlier request is open."
 SUMMARISE = (
     "Summarise this conversation for the assistant who will go on with it. Keep names, numbers, ids, decisions, "
     "what was tried and found, and what is still to do. Reply with the summary only."
@@ -29,18 +30,26 @@ _ROLES = {
 }
 
 
-def system(ctx: Context, tool_errors: list[dict[str, str]], other_requests: list[str]) -> str:
+def system(ctx: Context, instructions: list[dict[str, str]]) -> str:
+    """It holds nothing that changes from turn to turn, which would cost the cached prompt and the model's reasoning."""
     given = [document.name for document in ctx.document_info if not document.on_demand]
     parts = [
         _ROLES.get(ctx.type),
         ctx.task.strip(),
         _listed("Rules:", ctx.rules),
         *(f'<document name="{name}">\n{ctx.documents.get(name, "").strip()}\n</document>' for name in given),
-        _listed("These tool servers cannot be used now:", [f"{e['server']}: {e['message']}" for e in tool_errors]),
-        _listed("You are still working on these earlier requests, and will answer them separately:", other_requests),
+        *(f'<tool_server name="{each["server"]}">\n{each["text"].strip()}\n</tool_server>' for each in instructions),
         None if ctx.output_schema is None else shape(ctx.output_schema),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def circumstances(tool_errors: list[dict[str, str]], other_requests: list[str]) -> str:
+    parts = [
+        _listed("These tool servers cannot be used now:", [f"{e['server']}: {e['message']}" for e in tool_errors]),
+        _listed("You are still working on these earlier requests, and will answer them separately:", other_requests),
+    ]
+    return "\n\n".join(f"[Note] {part}" for part in parts if part)
 
 
 def shape(schema: dict[str, Any]) -> str:

@@ -1,8 +1,10 @@
 """Values as the model reads them."""
 
 import json
+from typing import Any
 
 from procfab_worker import OutcomeUnknown, ProcfabError, ToolResult
+from procfab_worker.runners.agent import answers
 
 
 def of_value(value: object) -> str:
@@ -10,7 +12,22 @@ def of_value(value: object) -> str:
 
 
 def of_tool_result(result: ToolResult) -> str:
-    return f"Error: {result.text}" if result.is_error else result.text
+    """Its text may be only a summary of its structured content."""
+    words = result.text
+    if result.structured not in (None, {}) and not _repeats(words, result.structured):
+        words = f"{words}\n{of_value(result.structured)}".lstrip()
+    return f"Error: {words}" if result.is_error else words
+
+
+def _repeats(words: str, structured: Any) -> bool:
+    """Some servers wrap a value that is no object in `result`, and give each item of a list a text of its own."""
+    found = list(answers.embedded(words))
+    if structured in found or words == of_value(structured):
+        return True
+    if not (isinstance(structured, dict) and structured.keys() == {"result"}):
+        return False
+    value = structured["result"]
+    return value in (found, *found) or words == "\n".join(map(of_value, value if isinstance(value, list) else [value]))
 
 
 def of_error(error: ProcfabError) -> str:

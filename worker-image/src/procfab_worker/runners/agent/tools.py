@@ -1,4 +1,4 @@
-"""The agent's tools: what the contract grants, and its own. Each is offered only when it can be of use."""
+"""The agent's tools: what the contract grants, and its own. The list is the same in every turn."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterator
@@ -7,13 +7,19 @@ from typing import Any
 from procfab_worker import BackgroundCall, Context, Invalid, ProcfabError
 from procfab_worker.runners.agent import kubernetes, text
 from procfab_worker.runners.agent.memory import Memory, Message
-from procfab_worker.runners.agent.toolbox import Started, Tool, digest, own, string
+from procfab_worker.runners.agent.toolbox import Started, Tool, digest, own, string, with_schema
 
 BACKGROUND_AFTER_SECONDS = 10
 SMALL_WINDOW_TOKENS = 8192  # a model this small calls whatever it is offered, so it gets only what was asked for
 
 
-def offered(ctx: Context, memory: Memory, granted: Message, window_tokens: int) -> Iterator[Tool]:
+def offered(ctx: Context, memory: Memory, granted: Message, window_tokens: int) -> list[Tool]:
+    without = set(granted.get("agent", {}).get("without", ()))
+    without |= {"cancel_alarm"} if "set_alarm" in without else set()
+    return [tool for tool in _all(ctx, memory, granted, window_tokens) if not (tool.is_own and tool.name in without)]
+
+
+def _all(ctx: Context, memory: Memory, granted: Message, window_tokens: int) -> Iterator[Tool]:
     yield from (_mcp(ctx, tool) for tool in granted["tools"])
     yield from kubernetes.offered(ctx, granted["kubernetes"])
     yield from (_delegate(ctx, memory, delegate) for delegate in granted["delegates"])
@@ -24,7 +30,7 @@ def offered(ctx: Context, memory: Memory, granted: Message, window_tokens: int) 
         yield _person(ctx)
     if not (is_small or ctx.type in ("Reviewer", "Recovery")) or "set_alarm" in instructions:
         yield from _alarms(ctx, memory)
-    if memory.thread.jobs:
+    if (granted["tools"] or granted["delegates"]) and (not is_small or "poll" in instructions):
         yield _poll(ctx, memory)
 
 
@@ -33,7 +39,8 @@ def _mcp(ctx: Context, tool: Message) -> Tool:
         result = await ctx.call_tool(tool["server"], tool["name"], arguments, background_after=BACKGROUND_AFTER_SECONDS)
         return Started(result.id, is_child=False) if isinstance(result, BackgroundCall) else text.of_tool_result(result)
 
-    return Tool(f"{tool['server']}__{tool['name']}", tool["description"] or "", tool["inputSchema"], run)
+    schema = {"type": "object"} | tool["inputSchema"]
+    return with_schema(f"{tool['server']}__{tool['name']}", tool["description"] or "", schema, run)
 
 
 def _delegate(ctx: Context, memory: Memory, delegate: Message) -> Tool:
@@ -55,15 +62,10 @@ def _specialist(ctx: Context, specialist: Message) -> Tool:
 
 
 def _callee(verb: str, purpose: str, callee: Message, run: Callable[[Any], Awaitable[str | Started]]) -> Tool:
-    """Its input schema gives the parameters. Providers take only a plain object, so another is wrapped in one."""
-    name, schema = f"{verb}_{callee['name']}", callee["inputSchema"]
+    """Its input schema gives the parameters."""
     description = f"{purpose} Its task: {callee['task']}" if callee["task"] else purpose
-    if schema and schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf", "not", "enum"} & schema.keys():
-        return Tool(name, description, schema, run)
-    inner = dict(schema or string("All that it needs to know. It cannot see this conversation."))
-    shared = {key: inner.pop(key) for key in ("$schema", "$defs", "definitions") if key in inner}
-    wrapped = {"type": "object", "properties": {"input": inner}, "required": ["input"], **shared}
-    return Tool(name, description, wrapped, lambda given: run(given["input"] if given.keys() == {"input"} else given))
+    schema = callee["inputSchema"] or string("All that it needs to know. It cannot see this conversation.")
+    return with_schema(f"{verb}_{callee['name']}", description, schema, run)
 
 
 def _documents(ctx: Context) -> Iterator[Tool]:
@@ -107,8 +109,7 @@ def _alarms(ctx: Context, memory: Memory) -> Iterator[Tool]:
     when = string('A delay such as "90s", "10m" or "1d", or a time such as "2030-01-31T07:00:00Z".')
     note = string("What you will be told then.")
     yield own("set_alarm", "Be woken later, to check or do something.", set_alarm, "when", when=when, note=note)
-    if memory.alarms:
-        yield own("cancel_alarm", "Cancel an alarm.", cancel_alarm, "id", id=string("The alarm's id."))
+    yield own("cancel_alarm", "Cancel an alarm.", cancel_alarm, "id", id=string("The alarm's id."))
 
 
 def _poll(ctx: Context, memory: Memory) -> Tool:
@@ -116,7 +117,7 @@ def _poll(ctx: Context, memory: Memory) -> Tool:
 
     async def poll(id: str) -> str:
         if (job := jobs.get(id)) is None:
-            raise Invalid(f'nothing with id "{id}" is running; these are: {", ".join(jobs)}')
+            raise Invalid(f'nothing with id "{id}" is running; these are: {", ".join(jobs) or "none"}')
         if job.is_child:  # its exit comes as a turn of its own
             return "Still running. Reply to wait for it."
         try:

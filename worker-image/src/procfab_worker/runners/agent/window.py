@@ -1,5 +1,6 @@
 """Keeping a conversation within the model's context window."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from procfab_worker import Context
@@ -7,7 +8,7 @@ from procfab_worker.runners.agent import prompts, text
 from procfab_worker.runners.agent.memory import MIN_MESSAGE_BYTES, Memory, Message, boundaries, shortened
 
 DEFAULT_TOKENS = 128_000
-DEFAULT_OUTPUT_TOKENS = 4096  # what the gateway allows a call that sets no limit
+MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS = 4096, 32_000  # to keep free, where the endpoint sets no limit
 BYTES_PER_TOKEN = 3.0  # prose has more, JSON and logs about this
 FULL = 0.8
 MAX_BYTES = 2 * 1024 * 1024  # whatever the window, since the conversation is kept in `ctx.state`
@@ -15,11 +16,13 @@ MAX_RESULT_BYTES = 64 * 1024
 
 
 class Window:
-    def __init__(self, ctx: Context, model: dict[str, Any]) -> None:
+    def __init__(self, ctx: Context, model: dict[str, Any], ask: Callable[[str], Awaitable[str]]) -> None:
         self.tokens: int = model.get("contextWindow") or DEFAULT_TOKENS
-        output = min(model.get("maxOutputTokens") or DEFAULT_OUTPUT_TOKENS, self.tokens // 2)
+        limit = model.get("maxOutputTokens") or min(max(self.tokens // 4, MIN_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS)
+        output = min(limit, self.tokens // 2)
         self._bytes = min(int((self.tokens - output) * FULL * BYTES_PER_TOKEN), MAX_BYTES)
         self._ctx = ctx
+        self._ask = ask
 
     def result_limit(self, calls: int) -> int:
         """The bytes that each result of a step may take."""
@@ -51,8 +54,7 @@ class Window:
             share = max(self._bytes // len(old), MIN_MESSAGE_BYTES)
             words = "\n\n".join(_line(shortened(m, share) if m["role"] == "tool" else m) for m in old)
         question = f"{text.cut(words, self._bytes)}\n\n{prompts.SUMMARISE}"
-        reply = await self._ctx.chat(question)
-        summary = text.cut(reply.text.strip() or words, max(room // 5, MIN_MESSAGE_BYTES))
+        summary = text.cut(await self._ask(question) or words, max(room // 5, MIN_MESSAGE_BYTES))
         messages[start:end] = [{"role": "user", "content": prompts.summary(summary)}]
 
 

@@ -65,7 +65,7 @@ def test_a_handler_may_start_other_processes(ns):
             while any(Path("/proc", orphan).exists() for orphan in orphans):
                 await asyncio.sleep(0.05)
             print(subprocess.call("exit 3", shell=True), await (await asyncio.create_subprocess_shell("exit 4")).wait())
-            subprocess.run("echo $PAGER_TOKEN; ls /absent", shell=True, check=True)
+            subprocess.run("echo $PAGER_TOKEN >&2; ls /absent", shell=True, check=True)
     """
     secrets = [{"name": "pager", "key": "token", "env": "PAGER_TOKEN"}]
     process = ns.contract("forking", script, capabilities={"secrets": secrets}).run()

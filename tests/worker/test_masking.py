@@ -21,7 +21,7 @@ def mask(monkeypatch):
 def test_a_secret_is_masked_however_the_writes_split_it(mask, size, tmp_path):
     text = f"s3 {SECRET}{SECRET} s3cr3t-é\n"
     with (tmp_path / "log").open("wb") as file:
-        stream = logs.masked(file.fileno(), mask)
+        stream = logs.masked(file.fileno(), mask, logs.write)
         for start in range(0, len(text), size):
             stream.write(text[start : start + size])
         assert (tmp_path / "log").read_text() == "s3 ****** s3cr3t-é\n"

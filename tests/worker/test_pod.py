@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ async def on_input(ctx, input):
 
 @pytest.fixture
 async def start(tmp_path):
-    async def start(peer, **env):
+    async def start(peer, stderr=subprocess.STDOUT, **env):
         async def answer(request):
             try:
                 return 200, await peer.call(request.target.rpartition("/")[2], request.body)
@@ -43,7 +44,7 @@ async def start(tmp_path):
         env = os.environ | {"PROCFAB_URL": server.url, "PROCFAB_TOKEN_FILE": str(tmp_path / "token"), **env}
         command = [sys.executable, "-P", "-m", "procfab_worker"]
         pod = await asyncio.create_subprocess_exec(
-            *command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
+            *command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, stderr=stderr, process_group=0
         )
         stack.push_async_callback(stop, pod)
         return pod
@@ -141,7 +142,7 @@ def on_input(ctx, input):
     assert peer.ending == {"turn": 7, "reason": "WorkerError", "message": "PermissionError: ***", "logTail": log}
 
 
-async def test_what_subprocesses_and_c_code_write_is_in_the_log_and_its_tail_in_order_and_masked(start):
+async def test_what_subprocesses_and_c_code_write_is_in_the_log_and_its_tail_masked_and_on_its_own_stream(start):
     script = """
 import ctypes, os, subprocess, sys
 
@@ -154,10 +155,34 @@ def on_input(ctx, input):
     raise KeyError("seven")
 """
     peer = Peer(hello={"script": script, "secrets": {"env": ["PAGER_TOKEN"], "files": []}})
-    _, log = await ending(await start(peer, PAGER_TOKEN="hunter2"))
-    assert log.startswith("one\ntwo\nthree\n***\nfour\nfive ***\nsix\n***\nTraceback")
-    assert log.endswith("KeyError: 'seven'\n")
-    assert peer.ending["logTail"] == log
+    pod = await start(peer, stderr=subprocess.PIPE, PAGER_TOKEN="hunter2")
+    out, errors = (each.decode() for each in await pod.communicate())
+    assert out == "one\nthree\n***\n***\n"
+    assert errors.startswith("two\nfour\nfive ***\nsix\nTraceback")
+    assert sorted(peer.ending["logTail"].splitlines()) == sorted((out + errors).splitlines())
+    assert peer.ending["logTail"].endswith("KeyError: 'seven'\n")
+
+
+async def test_what_a_handler_and_its_fork_print_to_the_two_streams_stays_in_order(start):
+    script = """
+import os, sys
+
+def count(numbers):
+    for n in numbers:
+        print(n, file=sys.stderr if n % 2 else sys.stdout)
+
+def on_input(ctx, input):
+    count(range(200))
+    if not os.fork():
+        count(range(200, 400))
+        os._exit(0)
+    os.wait()
+    count([400])
+    raise KeyError
+"""
+    peer = Peer(hello={"script": script})
+    await ending(await start(peer, PYTHONWARNINGS="ignore"))
+    assert peer.ending["logTail"].split()[:402] == [*map(str, range(401)), "Traceback"]
 
 
 async def test_no_amount_of_output_stops_a_handler_that_blocks_its_loop_or_holds_the_interpreters_lock(start):
@@ -174,7 +199,7 @@ def on_input(ctx, input):
     peer = Peer(hello={"script": script})
     code, log = await ending(await start(peer))
     assert (code, peer.ending["answer"]) == (0, "done")
-    assert log == "a\n" * 500_000 + "b\n" * 500_000 + "c" * 10**6 + "d" * 10**6
+    assert Counter(log) == {"a": 500_000, "b": 500_000, "\n": 10**6, "c": 10**6, "d": 10**6}
 
 
 @pytest.mark.parametrize(("end", "code"), [("os._exit(3)", 3), ("os.kill(os.getpid(), 9)", 137)])

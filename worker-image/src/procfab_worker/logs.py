@@ -4,6 +4,7 @@ import io
 import os
 import select
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from procfab_worker.masking import Mask
@@ -35,13 +36,14 @@ def write(descriptor: int, data: bytes) -> None:
 class _Masked(io.RawIOBase):
     """Writes before it returns, so that a runtime killed a moment later has still logged the line.
 
-    The supervisor masks too, but cannot find a secret whose halves have another stream's text between them.
+    The supervisor masks too, but cannot find a secret whose halves have a subprocess's text between them.
     """
 
     _lock = threading.RLock()
 
-    def __init__(self, descriptor: int, mask: Mask) -> None:
+    def __init__(self, descriptor: int, mask: Mask, write: Callable[[int, bytes], None]) -> None:
         self.name = descriptor
+        self._write = write
         self._mask = mask
         self._held = b""
 
@@ -55,7 +57,7 @@ class _Masked(io.RawIOBase):
         written = bytes(data)
         with self._lock:
             shown, self._held = self._mask.stream(self._held + written)
-            write(self.name, shown)
+            self._write(self.name, shown)
         return len(written)
 
 
@@ -66,7 +68,7 @@ def _unlock_in_child() -> None:
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def masked(descriptor: int, mask: Mask) -> io.TextIOWrapper:
+def masked(descriptor: int, mask: Mask, write: Callable[[int, bytes], None]) -> io.TextIOWrapper:
     """A replacement for `sys.stdout` or `sys.stderr`."""
-    raw = _Masked(descriptor, mask)
+    raw = _Masked(descriptor, mask, write)
     return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", write_through=True)

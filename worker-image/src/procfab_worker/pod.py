@@ -23,8 +23,8 @@ class PodHost(Host):
         self._new_link = new_link
         self._changed = threading.Condition()  # guards the turn and the progress
         self._flushes: list[asyncio.Event] = []
-        sys.stdout = logs.masked(1, self.mask)
-        sys.stderr = logs.masked(2, self.mask)
+        sys.stdout = logs.masked(1, self.mask, log.write)
+        sys.stderr = logs.masked(2, self.mask, log.write)
 
     def learn_secrets(self, variables: list[str], files: list[str]) -> None:
         super().learn_secrets(variables, files)

@@ -4,7 +4,8 @@ The runtime is its child, forked before the slow imports. It cannot do this work
 codes of the handler's own subprocesses, and a thread could not empty a pipe while C code holds the interpreter's lock,
 or after a crash.
 
-The runtime's descriptors 1 and 2 are one pipe, since nothing tells in which order two pipes were written to.
+The runtime's descriptors 1 and 2 are two pipes, which the supervisor copies to its own 1 and 2. Nothing tells in which
+order two pipes were written to, so before the runtime writes to one, it waits until the other has been copied.
 """
 
 import contextlib
@@ -23,16 +24,33 @@ _IGNORED_UNLESS_HANDLED = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal
 _FORWARDED = (signal.SIGTERM, signal.SIGINT, *_IGNORED_UNLESS_HANDLED)
 
 
+class _Stream:
+    """Standard output or standard error, on its way from the runtime to the container's own."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.reader, self.writer = os.pipe()
+        self.held = b""  # an ending that may be the start of a secret
+        os.set_blocking(self.reader, False)
+
+
 class PodLog(logs.Tail):
     """The runtime's access to the log that the supervisor keeps."""
 
-    def __init__(self, pipe: int, control: socket.socket) -> None:
-        self._pipe = pipe  # its own descriptor, since a handler may redirect 1 and 2
+    def __init__(self, streams: list[_Stream], control: socket.socket, flushes: socket.socket) -> None:
+        self._stdout, self._stderr = streams
         self._control = control
+        self._flushes = flushes  # one byte each way, so threads, signal handlers and forks can share it
         self._replies = control.makefile("rb")
 
     def add(self, data: bytes) -> None:
-        logs.write(self._pipe, data)
+        self._flush(self._stdout)
+        logs.write(self._stderr.writer, data)  # not to 2, which a handler may redirect
+
+    def write(self, descriptor: int, data: bytes) -> None:
+        """Write to 1 or 2, after all that the other one holds."""
+        self._flush(self._stderr if descriptor == self._stdout.descriptor else self._stdout)
+        logs.write(descriptor, data)
 
     def text(self) -> str:
         return str(self._ask(None))
@@ -41,6 +59,12 @@ class PodLog(logs.Tail):
         """Return once these secrets are masked."""
         self._ask([variables, files])
 
+    def _flush(self, stream: _Stream) -> None:
+        with contextlib.suppress(OSError):  # a fork may have closed its descriptors
+            if select.select([stream.reader], [], [], 0)[0]:
+                self._flushes.send(b".")
+                self._flushes.recv(1)
+
     def _ask(self, secrets: list[list[str]] | None) -> Any:
         self._control.sendall(json.dumps(secrets).encode() + b"\n")
         return json.loads(self._replies.readline())
@@ -48,49 +72,48 @@ class PodLog(logs.Tail):
 
 def start() -> PodLog:
     """Fork, and return in the child, which goes on as the runtime."""
-    output, pipe = os.pipe()
-    supervisor_end, runtime_end = socket.socketpair()
+    streams = [_Stream(1), _Stream(2)]
+    supervisor_ends, runtime_ends = zip(socket.socketpair(), socket.socketpair(), strict=True)
     signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)  # until each side has its handlers
     if runtime := os.fork():
-        os.close(pipe)
-        runtime_end.close()
-        _Supervisor(runtime, output, supervisor_end).run()
-    os.close(output)
-    supervisor_end.close()
-    os.dup2(pipe, 1)
-    os.dup2(pipe, 2)
-    for number in _IGNORED_UNLESS_HANDLED:
-        signal.signal(
-            number, lambda *_: None
-        )  # as in any container's first process; a subprocess would inherit SIG_IGN
+        _Supervisor(runtime, streams, *supervisor_ends).run()  # with both ends of each, so that none ever closes
+    for end in supervisor_ends:
+        end.close()
+    for stream in streams:
+        os.dup2(stream.writer, stream.descriptor)
+    for number in _IGNORED_UNLESS_HANDLED:  # as in any container's first process
+        signal.signal(number, lambda *_: None)  # a subprocess would inherit SIG_IGN
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
-    return PodLog(pipe, runtime_end)
+    return PodLog(streams, *runtime_ends)
 
 
 class _Supervisor:
-    def __init__(self, runtime: int, output: int, control: socket.socket) -> None:
+    def __init__(self, runtime: int, streams: list[_Stream], control: socket.socket, flushes: socket.socket) -> None:
         self._runtime = runtime
-        self._output = output
+        self._streams = streams
         self._control = control
+        self._flushes = flushes
         self._requests = control.makefile("rb")
-        self._sources = [output, control.fileno()]
         self._mask = Mask()
         self._tail = logs.Tail()
-        self._held = b""  # an ending that may be the start of a secret
-        os.set_blocking(output, False)
 
     def run(self) -> NoReturn:
         """Ends as the runtime did, and waits for nothing that the runtime left running."""
         signals = self._handle_signals()
+        sources = [signals, self._control.fileno(), self._flushes.fileno(), *(each.reader for each in self._streams)]
         while (code := self._reap()) is None:
-            ready, _, _ = select.select([signals, *self._sources], [], [])
+            ready, _, _ = select.select(sources, [], [])
             if signals in ready:
                 os.read(signals, READ_BYTES)
             self._copy_output()  # before any reply, which must cover all that was written before its request
             if self._control.fileno() in ready:
                 self._reply()
+            if self._flushes.fileno() in ready:
+                with contextlib.suppress(BlockingIOError):  # full of replies to forks that were killed as they waited
+                    self._flushes.send(self._flushes.recv(1), socket.MSG_DONTWAIT)
         self._copy_output()
-        self._show(self._held)
+        for stream in self._streams:
+            self._show(stream, stream.held)
         os._exit(code)
 
     def _handle_signals(self) -> int:
@@ -119,23 +142,17 @@ class _Supervisor:
                 return None
 
     def _copy_output(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            if data := os.read(self._output, READ_BYTES):
-                shown, self._held = self._mask.stream(self._held + data)
-                self._show(shown)
-            elif self._output in self._sources:
-                self._sources.remove(self._output)
+        for stream in self._streams:
+            with contextlib.suppress(BlockingIOError):
+                shown, stream.held = self._mask.stream(stream.held + os.read(stream.reader, READ_BYTES))
+                self._show(stream, shown)
 
-    def _show(self, data: bytes) -> None:
+    def _show(self, stream: _Stream, data: bytes) -> None:
         self._tail.add(data)
         with contextlib.suppress(OSError):  # a log that nobody reads is no reason to end the turn
-            logs.write(1, data)
+            logs.write(stream.descriptor, data)
 
     def _reply(self) -> None:
-        with contextlib.suppress(ConnectionError):
-            if request := self._requests.readline():
-                if secrets := json.loads(request):
-                    self._mask.learn(*secrets)
-                self._control.sendall(json.dumps(None if secrets else self._tail.text()).encode() + b"\n")
-                return
-        self._sources.remove(self._control.fileno())
+        if secrets := json.loads(self._requests.readline()):
+            self._mask.learn(*secrets)
+        self._control.sendall(json.dumps(None if secrets else self._tail.text()).encode() + b"\n")

@@ -131,6 +131,16 @@ async def test_a_bad_schedule_is_reported_and_costs_the_resident_nothing(world):
     assert (await world.status("count")).result == ["a", "tick"]
 
 
+async def test_a_tick_that_runs_late_does_not_delay_an_intervals_later_ticks(world):
+    await world.contract("count", count)
+    await world.start("count", schedule={"cron": "@every 1h", "input": "tick"}, **RESIDENT)
+    await world.stay_down("150m")
+    await world.wait("29m")
+    assert (await world.status("count")).result == ["tick"]
+    await world.wait("2m")
+    assert (await world.status("count")).result == ["tick", "tick"]
+
+
 async def test_a_resident_expires_after_its_last_request(world):
     await world.contract("count", count)
     await world.start("count", expireAfterIdle="30d", **RESIDENT)

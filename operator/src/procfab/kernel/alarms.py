@@ -54,12 +54,12 @@ def fire(work: Work, process: Process, alarm: Alarm) -> None:
     process.turn = requests.deliver(work, request, alarm.body).id
 
 
-def reschedule(work: Work, process: Process) -> None:
-    """Counts from now, so that however many ticks were missed, one runs."""
+def reschedule(work: Work, process: Process, last_tick: float | None = None) -> None:
+    """The next tick is after now, so that however many ticks were missed, one runs."""
     process.next_tick = process.spec_fault = None
     try:
         if process.spec.schedule:
-            process.next_tick = next_tick(process.spec.schedule, work.now)
+            process.next_tick = next_tick(process.spec.schedule, work.now, last_tick)
     except BadSchedule as error:
         process.spec_fault = Cause(Reason.INVALID_SPEC, str(error))
         work.warn(process, process.spec_fault)
@@ -67,7 +67,7 @@ def reschedule(work: Work, process: Process) -> None:
 
 def tick(work: Work, process: Process) -> None:
     assert process.spec.schedule
-    reschedule(work, process)
+    reschedule(work, process, process.next_tick)
     if work.tx.exists(Request, process=process.id, finished_at=None, role=Role.TICK):
         if not process.spec.suspend:
             work.warn(process, Cause(Reason.TICK_SKIPPED, "a tick was skipped, as the last one is still open"))

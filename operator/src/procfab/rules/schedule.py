@@ -37,7 +37,8 @@ class BadSchedule(ValueError):
     pass
 
 
-def next_tick(schedule: Schedule, after: float) -> float:
+def next_tick(schedule: Schedule, after: float, last_tick: float | None = None) -> float:
+    """An interval counts from when `last_tick` was due, so that a tick that runs late delays no other."""
     try:
         zone = ZoneInfo(schedule.time_zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -46,7 +47,8 @@ def next_tick(schedule: Schedule, after: float) -> float:
         ) from None
     line = schedule.cron.strip()
     if line.startswith("@every"):
-        return math.floor(after) + _interval(line)
+        interval, start = _interval(line), math.floor(after if last_tick is None else last_tick)
+        return start + interval * ((after - start) // interval + 1)
     try:
         return _first_after(after, _for_library(_WORDS.get(line, line)), zone)
     except CronSimError as error:

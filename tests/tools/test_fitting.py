@@ -51,6 +51,8 @@ def test_a_tool_keeps_its_own_name_when_that_is_anothers_alias():
         (EITHER | {"properties": {"default": {"$ref": "#/x"}, "b": {"$ref": "#/properties/default"}}, "x": NUMBER}, 1),
         (EITHER | {"properties": {"input": NUMBER, "b": {"const": {"$ref": "#"}}}}, {"$ref": "#"}),
         ({"type": "object", "$ref": "#/$defs/all", "$defs": {"all": {"properties": {"b": NUMBER}}}}, 1),
+        ({"type": "object", "properties": {"page[size]": NUMBER, "b": NUMBER}}, 1),
+        ({"type": "object", "properties": {"a" * 65: NUMBER, "b": NUMBER}}, 1),
     ],
 )
 def test_a_wrapped_schema_takes_what_the_tools_own_takes(schema, good):
@@ -88,3 +90,12 @@ def test_an_array_is_given_the_items_that_openai_demands():
     }
     fitted = schemas.for_providers(schema)["properties"]
     assert (fitted["a"]["items"], fitted["b"]["items"], "items" in schema["properties"]["a"]) == ({}, NUMBER, False)
+
+
+def test_boolean_schemas_and_patterns_that_some_providers_refuse_are_left_out():
+    odd = {"any": True, "never": False, "id": {"pattern": "^(?!-)"}, "word": {"pattern": "^[a-z]+$"}}
+    plain = {"any": {}, "id": {}, "word": {"pattern": "^[a-z]+$"}}
+    schema = {"type": "object", "properties": odd | {"inner": {"properties": odd}}, "additionalProperties": False}
+    before = deepcopy(schema)
+    assert schemas.for_providers(schema) == schema | {"properties": plain | {"inner": {"properties": plain}}}
+    assert schema == before

@@ -1,5 +1,6 @@
 """A tool's input schema. A provider refuses a whole request for one bad schema, so each is made valid and plain."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -101,6 +102,8 @@ def _leads_to_schema(pointer: str, root: Object) -> bool:
 
 _NOT_AT_TOP = {"oneOf", "anyOf", "allOf", "not", "enum", "const", "$ref"}
 _STAY_AT_TOP = ("$schema", "$id", "$defs", "definitions")
+_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic takes no other at the top
+_UNPORTABLE_PATTERN = re.compile(r"\(\?[=!<]|\\[pP]\{|\\u\{")
 WRAPPER = "input"
 
 
@@ -109,7 +112,7 @@ def wrapper_of(schema: Object) -> str | None:
 
     None of the tool's own arguments has that name, so a call that is not wrapped is never taken for one that is.
     """
-    if _NOT_AT_TOP.isdisjoint(schema):
+    if _NOT_AT_TOP.isdisjoint(schema) and all(map(_PROPERTY_NAME.fullmatch, schema.get("properties", ()))):
         return None
     taken = {name for node in _nodes(schema) if isinstance(own := node.schema.get("properties"), dict) for name in own}
     name = WRAPPER
@@ -119,11 +122,14 @@ def wrapper_of(schema: Object) -> str | None:
 
 
 def for_providers(schema: Object) -> Object:
-    """An object with `properties`, no alternatives at the top, and `items` for each array. `schema` has been mended."""
+    """An object with plainly named `properties`, and no alternatives at the top. `schema` has been mended."""
     wrapper = wrapper_of(schema)
-    inner = deepcopy(schema) if wrapper or any(map(_lacks_items, _nodes(schema))) else schema
-    for node in filter(_lacks_items, _nodes(inner)):
-        node.schema["items"] = {}
+    inner = schema
+    if wrapper or any(_portable(node) != node.schema for node in _nodes(schema)):
+        for node in _nodes(inner := deepcopy(schema)):
+            portable = _portable(node)
+            node.schema.clear()
+            node.schema.update(portable)
     if wrapper is None:
         return inner | {"properties": inner.get("properties", {})}
     for node in _nodes(inner):
@@ -134,7 +140,17 @@ def for_providers(schema: Object) -> Object:
     return {"type": "object", "properties": {wrapper: inner}, "required": [wrapper]} | top
 
 
-def _lacks_items(node: _Node) -> bool:
-    types = node.schema.get("type")
-    is_array = "array" in (types if isinstance(types, list) else [types])
-    return node.is_certain and is_array and "items" not in node.schema
+def _portable(node: _Node) -> Object:
+    """The node's own keywords, without what makes some provider refuse the whole call."""
+    schema = dict(node.schema)
+    if not node.is_certain:
+        return schema
+    types = schema.get("type")
+    if "array" in (types if isinstance(types, list) else [types]):
+        schema.setdefault("items", {})
+    if _UNPORTABLE_PATTERN.search(schema.get("pattern", "")):
+        del schema["pattern"]
+    if "properties" in schema:  # Ollama takes no `true` or `false` for a schema
+        allowed = ((name, each) for name, each in schema["properties"].items() if each is not False)
+        schema["properties"] = {name: {} if each is True else each for name, each in allowed}
+    return schema

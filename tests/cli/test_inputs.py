@@ -67,7 +67,12 @@ def test_prose_in_a_file_arrives_whole(read, name, prose):
     [
         ("a.txt", '{"pods": [1]}', {"pods": [1]}, ""),
         ("a.txt", "app: web\nwhy: it is down", {"app": "web", "why": "it is down"}, "it is read as YAML"),
-        ("a.txt", "app: web # prod", "app: web # prod", "it is sent as text"),
+        ("a.txt", "# which\napp: web # prod", {"app": "web"}, 'it is read as YAML, which leaves out "# which"'),
+        ("a.txt", "- web\n- db", "- web\n- db", "it is sent as text"),
+        ("a.txt", "App: web\n2: db", "App: web\n2: db", "it is sent as text"),
+        ("a.txt", "why: it is down", "why: it is down", "it is sent as text"),
+        ("a.txt", "It is down.", "It is down.", ""),
+        ("a", "- web\n- db", ["web", "db"], ""),
         ("a.yaml", "# which\napp: web # prod", {"app": "web"}, ""),
         (
             "a",

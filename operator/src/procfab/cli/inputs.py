@@ -91,14 +91,16 @@ def _value(text: str, label: str, suffix: str) -> Any:
     if suffix in _YAML:
         return _from_yaml(text)
     whole = text.removesuffix("\n").removesuffix("\r")
-    if suffix in _PROSE:
-        return (suffix == ".txt" and _fields(text, label)) or whole
+    if suffix in _PROSE and not (suffix == ".txt" and _holds_fields(text, label)):
+        return whole
     if isinstance(value := _from_yaml(text), str):
         return whole  # prose, whose lines YAML would join
     if omission := documents.first_omission(text):
         line, words = omission
         shown = words if len(words) <= 60 else f"{words[:59]}…"
         remark(f'warning: {label}:{line}: it is read as YAML, which leaves out "{shown}". {_OR_TEXT}')
+    elif suffix in _PROSE:
+        remark(f"warning: {label}: it is read as YAML. {_OR_TEXT}")
     return value
 
 
@@ -111,20 +113,21 @@ def _from_yaml(text: str) -> Any:
     return found[0].value
 
 
-def _fields(text: str, label: str) -> dict[str, Any] | None:
-    """What a .txt file holds, if that is plainly YAML: keys such as `name` or `maxPods`, and more than a sentence."""
+def _holds_fields(text: str, label: str) -> bool:
+    """Whether a .txt file is plainly YAML: keys such as `name` or `maxPods`, more than a sentence, and no `#412`."""
     try:
         value = _from_yaml(text)
     except Unreadable:
-        return None
-    if not (value and isinstance(value, dict) and all(re.fullmatch(r"[a-z_][\w.-]*", key) for key in value)):
-        return None
-    first, *others = value.values()
-    if documents.first_omission(text) or (not others and isinstance(first, str) and " " in first):
-        remark(f"warning: {label}: it is sent as text. If it is YAML, name it .yaml or pipe it in")
-        return None
-    remark(f"warning: {label}: it is read as YAML. {_OR_TEXT}")
-    return value
+        return False
+    if not (value and isinstance(value, dict | list)):
+        return False
+    if isinstance(value, dict) and all(re.fullmatch(r"[a-z_][\w.-]*", key) for key in value):
+        first, *others = value.values()
+        is_sentence = not others and isinstance(first, str) and " " in first
+        if not is_sentence and not re.search(r"\s#[0-9]", text):
+            return True
+    remark(f"warning: {label}: it is sent as text. If it is YAML, name it .yaml or pipe it in")
+    return False
 
 
 def _is_piped() -> bool:

@@ -10,7 +10,7 @@ import trustme
 from aiohttp.test_utils import TestServer
 
 from procfab.model.settings import Tracing
-from procfab.server.proxies import add_missing_schemes
+from procfab.server.proxies import normalize
 from procfab.server.tracing import Tracer
 from tests.support import otlp
 from tests.support.http_proxy import Proxy
@@ -59,9 +59,17 @@ async def test_tools_and_tokens_go_where_the_environment_says(
 
 async def test_a_proxy_may_be_written_without_its_scheme(proxy, host, issuer, servers, monkeypatch):
     monkeypatch.setenv("http_proxy", proxy.url.removeprefix("http://"))
-    add_missing_schemes()
+    normalize()
     await host(spec={"credential": (await issuer()).credential}, key="access-1")
     assert (text_of(await servers.call(job("echo", text="hello"))), len(proxy.asked)) == ("hello", 2)
+
+
+async def test_a_password_that_is_not_escaped_reaches_the_proxy_and_no_message(proxy, host, servers, monkeypatch):
+    await host()
+    monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("p%40ss", "mistaken/#?@[1"))
+    normalize()
+    failure = await servers.call(job("echo"))
+    assert ("407" in failure.message, "mistaken" in failure.message) == (True, False)
 
 
 @pytest.mark.parametrize("is_tls", [False, True])

@@ -58,7 +58,7 @@ log = logging.getLogger("procfab")
 
 
 def main() -> None:
-    proxies.add_missing_schemes()
+    proxies.normalize()
     parser = argparse.ArgumentParser(description="The Process Fabric operator. It runs inside the cluster.")
     parser.add_argument("--config", type=Path, default=configuration.PATH)
     settings = configuration.read(parser.parse_args().config)

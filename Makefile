@@ -10,7 +10,7 @@ PARALLEL := pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
 DISRUPTIVE := pytest e2e -m disruptive
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e-needs e2e e2e-replicas generate dist fanout bench chaos fuzz
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e-needs e2e e2e-replicas e2e-released generate dist fanout bench chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -72,6 +72,11 @@ e2e: e2e-needs ## Run the tests against the installed chart
 
 e2e-replicas: e2e-needs ## Run the parallel e2e tests against two replicas
 	$(IN_CLUSTER) python -m e2e.on_replicas $(PARALLEL)
+
+e2e-released: busybox ## Run the released worker and CLI against today's operator. Needs the whole git history
+	@$(CLUSTER)/released
+	$(IN_CLUSTER) pytest e2e/released.py -m "not disruptive" -n $(E2E_WORKERS)
+	$(IN_CLUSTER) pytest e2e/released.py -m disruptive
 
 generate: tools ## Write the CRDs and the generated docs from the models
 	python -m procfab.generate

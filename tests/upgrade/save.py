@@ -1,6 +1,7 @@
 """Saves a store and its objects with work in flight, as this release writes them. Later ones are held to it.
 
 At a release, run `python -m tests.upgrade.save tests/upgrade/schema-N` and commit the folder. It never changes again.
+The folder gets a backup, the objects that Kubernetes would hold, and the calls that the model has answered.
 """
 
 import asyncio
@@ -19,11 +20,13 @@ from procfab.kernel.meter import Meter
 from procfab.kernel.signals import Signals
 from procfab.model.catalogue import Price
 from procfab.model.spend import Quote, Tokens
+from tests.agent.rig import Rig
 from tests.support import world as worlds
 from tests.support.models import caller_of
 from tests.support.objects import objects_of
 from tests.support.settings import SETTINGS
-from tests.support.world import RESIDENT, World
+from tests.support.world import RESIDENT
+from tests.upgrade import conversations
 
 NAMESPACE = "upgrade-sample"  # a test replaces it, so it must occur nowhere by chance
 MODEL = f"{NAMESPACE}-model"
@@ -104,10 +107,13 @@ async def fill(world):
 
 async def save(folder, scratch):
     worlds.NAMESPACE = NAMESPACE
-    world = World.at(scratch / "store.db")
-    objects = [*await fill(world), *await objects_of(world)]
-    await world.close()
+    async with Rig.serving(scratch) as rig:
+        world = rig.world
+        objects = [await conversations.converse(rig, NAMESPACE), *await fill(world), *await objects_of(world)]
     folder.mkdir()
+    (folder / "model-calls.jsonl").write_text(
+        "".join(f"{json.dumps(each)}\n" for each in conversations.signed(rig.provider))
+    )
     lines = ",\n".join(map(json.dumps, objects))
     (folder / "objects.json").write_text(
         f'{{"namespace": "{NAMESPACE}", "now": {world.now}, "objects": [\n{lines}\n]}}\n'

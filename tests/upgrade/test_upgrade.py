@@ -10,11 +10,9 @@ from procfab.kernel.meter import Meter, Refusal
 from procfab.kernel.signals import Signals
 from procfab.model.records import RECORDS
 from procfab.model.spend import Tokens
-from tests.support import world as worlds
-from tests.support.databases import restore
+from tests.support.databases import back_up, restore
 from tests.support.models import caller_of
 from tests.support.objects import objects_of
-from tests.support.starting import compare
 from tests.upgrade.save import NAMESPACE, quote
 
 SAMPLES = sorted(Path(__file__).parent.glob("schema-*"))
@@ -25,24 +23,27 @@ def sample(request):
     return request.param
 
 
-@pytest.fixture
-def saved(sample):
-    return json.loads((sample / "objects.json").read_text())
+def contents(backup):
+    """Its heading, and the rows of each table in any order."""
+    heading, *lines, _ = map(json.loads, backup.splitlines())
+    tables = {}
+    for line in lines:
+        if isinstance(line, dict):
+            columns, rows = line["columns"], tables.setdefault(line["table"], [])
+        else:
+            rows.append(json.dumps(dict(zip(columns, line, strict=True)), sort_keys=True))
+    return heading, {table: sorted(rows) for table, rows in tables.items()}
 
 
-@pytest.fixture
-async def world(sample, saved, database, monkeypatch):
-    monkeypatch.setattr(worlds, "NAMESPACE", NAMESPACE)
-    await restore(database, (sample / "store.jsonl").read_bytes())
-    world = worlds.World(database.open())
-    world.now = saved["now"]
-    await compare(world, saved["objects"])
-    yield world
-    await world.close()
+def test_each_release_has_its_sample():
+    headings = [contents((sample / "store.jsonl").read_bytes())[0] for sample in SAMPLES]
+    assert [(each["schema"], each["procfabBackup"]) for each in headings] == [(1, 1), (3, 1)]
 
 
-def test_the_first_release_has_its_sample():
-    assert json.loads((SAMPLES[0] / "store.jsonl").read_text().partition("\n")[0])["schema"] == 1
+async def test_a_restore_keeps_every_row(sample, database):
+    await restore(database, backup := (sample / "store.jsonl").read_bytes())
+
+    assert contents(await back_up(database)) == contents(backup)
 
 
 async def test_every_row_can_be_read_and_every_status_keeps_its_fields(world, saved):
@@ -57,7 +58,8 @@ async def test_every_row_can_be_read_and_every_status_keeps_its_fields(world, sa
 async def test_work_in_flight_goes_on_and_repeats_nothing(world, saved):
     await world.kernel.run(decisions.decide, NAMESPACE, "asker", "on-call", approve=True, answer="blue")
     await world.wait("1h")
-    boss, last_message = await world.status("boss"), saved["objects"][-1]["metadata"]["uid"]
+    (last_message,) = (each["metadata"]["uid"] for each in saved["objects"] if each["metadata"]["name"] == "ledger-4")
+    boss = await world.status("boss")
     assert boss.result == {"drawn": "before the upgrade", "naps": ["0s", "1h", "1h"]}
     assert (boss.attempts, boss.usage.children, boss.usage.tokens, str(boss.usage.usd)) == (1, 3, 600, "0.0009")
     assert (await world.message(last_message)).result == ["a", "nap", "b", "c"]

@@ -122,6 +122,7 @@ def test_a_command_runs_beside_the_released_runtime(ns, cli, image, release):
     script = """
         ask='{"messages": [{"role": "user", "content": "Hi"}]}'
         wget -qO- --post-data "$ask" $OPENAI_BASE_URL/chat/completions >&2
+        echo >&2
         cp $PROCFAB_INPUT $PROCFAB_RESULT
     """
     busybox = (ROOT / ".dev/busybox-image").read_text().strip()

@@ -20,10 +20,12 @@ def ticks(cron, zone, start, count):
     ("cron", "start", "expected"),
     [
         ("0 7 * * *", "2027-03-27T00:00+01", ["27 07:00+01", "28 07:00+02"]),
-        ("30 2 * * *", "2027-03-27T12:00+01", ["29 02:30+02"]),
-        ("30 2 * * *", "2027-10-30T12:00+02", ["31 02:30+02", "31 02:30+01", "01 02:30+01"]),
-        ("30 2 * * *", "2027-10-31T02:10+01", ["31 02:30+01", "01 02:30+01"]),
-        ("15,45 2 * * *", "2027-10-31T02:20+02", ["31 02:45+02", "31 02:15+01", "31 02:45+01"]),
+        ("30 2 * * *", "2027-03-27T12:00+01", ["28 03:00+02", "29 02:30+02"]),
+        ("30 2 * * *", "2027-10-30T12:00+02", ["31 02:30+02", "01 02:30+01"]),
+        ("30 2 * * *", "2027-10-31T02:10+01", ["01 02:30+01"]),
+        ("15,45 2 * * *", "2027-10-31T02:20+02", ["31 02:45+02", "01 02:15+01"]),
+        ("*/30 2 * * *", "2027-10-31T02:20+02", ["31 02:30+02", "31 02:00+01", "31 02:30+01"]),
+        ("30 * * * *", "2027-03-28T01:00+01", ["28 01:30+01", "28 03:30+02"]),
         ("0 * * * *", "2027-10-31T01:30+02", ["31 02:00+02", "31 02:00+01", "31 03:00+01"]),
         ("0 9 * * MON-FRI", "2027-01-01T10:00+01", ["04 09:00+01"]),
         (" @daily ", "2027-01-01T00:00+01", ["02 00:00+01"]),
@@ -63,8 +65,8 @@ def test_days_are_chosen_as_in_a_cronjob(days, expected):
     assert [int(tick[:2]) for tick in found] == expected
 
 
-def test_a_midnight_that_does_not_exist_is_skipped():
-    assert ticks("@daily", "America/Santiago", "2027-09-04T12:00-04", 1) == ["06 00:00-03"]
+def test_a_midnight_that_does_not_exist_fires_after_the_jump():
+    assert ticks("@daily", "America/Santiago", "2027-09-04T12:00-04", 1) == ["05 01:00-03"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_the_next_tick_is_always_ahead_and_never_more_than_a_period_away():
     dice = random.Random(1)
     for _ in range(1000):
         zone = dice.choice(["UTC", "Europe/Oslo", "America/Santiago", "Australia/Lord_Howe"])
-        cron, period = dice.choice([("*/5 * * * *", 300), ("30 2 * * *", 48 * 3600), ("0 12 * * *", 25 * 3600)])
+        cron, period = dice.choice([("*/5 * * * *", 300), ("30 2 * * *", 25 * 3600), ("0 0 * * *", 25 * 3600)])
         now = 1_800_000_000 + dice.uniform(0, 365 * 86400)
         assert 0 < next_tick(Schedule(cron=cron, time_zone=zone), now) - now <= period
 
@@ -88,7 +90,7 @@ def test_the_next_tick_is_always_ahead_and_never_more_than_a_period_away():
     [
         ({"cron": "61 * * * *"}, "bad minute"),
         ({"cron": "0 0 31 2 *"}, "bad day-of-month"),
-        ({"cron": "30 2 * 3 0L", "timeZone": "Europe/Oslo"}, "never fires"),
+        ({"cron": "* 2 * 3 0L", "timeZone": "Europe/Oslo"}, "never fires"),
         ({"cron": "*,61 * * * *"}, "bad minute"),
         ({"cron": ", * * * *"}, "bad minute"),
         ({"cron": "@every 1d"}, "bad duration"),

@@ -2,11 +2,13 @@
 
 The library that searches the calendar follows Debian's cron. So each field is rewritten into a form on which the two
 agree, and the search runs on wall-clock times, which are then placed in the zone.
+
+Daylight saving is the exception, and is handled as Debian's cron does: a fixed time of day that the clocks skip fires
+just after the jump, and one that they repeat fires once.
 """
 
 import math
 import re
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import takewhile
@@ -49,8 +51,10 @@ def next_tick(schedule: Schedule, after: float, last_tick: float | None = None) 
     if line.startswith("@every"):
         interval, start = _interval(line), math.floor(after if last_tick is None else last_tick)
         return start + interval * ((after - start) // interval + 1)
+    fields = _WORDS.get(line, line).split()
     try:
-        return _first_after(after, _for_library(_WORDS.get(line, line)), zone)
+        is_fixed = not any(field.startswith(("*", "?")) for field in fields[:2])
+        return _first_after(after, _for_library(fields), zone, is_fixed)
     except CronSimError as error:
         raise BadSchedule(
             f'spec.schedule.cron: "{line}": {str(error).lower()}; '
@@ -70,8 +74,7 @@ def _interval(line: str) -> int:
     )
 
 
-def _for_library(line: str) -> str:
-    fields = line.split()
+def _for_library(fields: list[str]) -> str:
     if len(fields) != len(_BOUNDS):
         raise CronSimError("wrong number of fields")
     return " ".join(_field(field, *bounds) for field, bounds in zip(fields, _BOUNDS, strict=True))
@@ -94,14 +97,14 @@ def _field(field: str, low: int, high: int) -> str:
     return ",".join(["*", *terms] if is_star else terms) or field
 
 
-def _first_after(after: float, line: str, zone: ZoneInfo) -> float:
+def _first_after(after: float, line: str, zone: ZoneInfo, is_fixed: bool) -> float:
     def wall(time: float) -> datetime:
         return datetime.fromtimestamp(time, zone).replace(tzinfo=None)
 
     start = min(wall(after), wall(after + _DAY) - timedelta(days=1))  # the clocks may be about to go back
     ahead: list[float] = []
     for match in takewhile(lambda match: match.year <= start.year + _SEARCHED_YEARS, CronSim(line, start)):
-        instants = list(_instants(match, zone))
+        instants = _instants(match, zone, is_fixed)
         ahead += [instant for instant in instants if instant > after]
         if instants and instants[0] > after:
             break
@@ -110,8 +113,11 @@ def _first_after(after: float, line: str, zone: ZoneInfo) -> float:
     return min(ahead)
 
 
-def _instants(wall: datetime, zone: ZoneInfo) -> Iterator[float]:
-    """When the zone's clocks show this time: never if daylight saving skips it, and twice if it repeats it."""
+def _instants(wall: datetime, zone: ZoneInfo, is_fixed: bool) -> list[float]:
+    """When the zone's clocks show this time. A fixed time of day has one instant, also if they skip or repeat it."""
     first, second = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     if first <= second:
-        yield from sorted({first, second})
+        return [first] if is_fixed else sorted({first, second})
+    minutes = range(int(second), int(first) + 1, 60)
+    after_the_jump = (time for time in minutes if datetime.fromtimestamp(time, zone).replace(tzinfo=None) > wall)
+    return [next(after_the_jump, first)] if is_fixed else []

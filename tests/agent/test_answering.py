@@ -199,6 +199,8 @@ async def test_it_asks_a_specialist(rig, world):
         (CITED, {"oneOf": [{"required": ["fix"]}, {"$ref": "#/$defs/c"}], "$defs": {"c": CAUSE}}, {"cause": "x"}),
         (CITED, {"anyOf": [CAUSE, {"type": "null"}]}, {"cause": "x"}),
         ('[{"cause": "x"}], as in [1, 2]', {"type": "array", "items": CAUSE}, [{"cause": "x"}]),
+        (CITED, {"anyOf": [CAUSE, {"type": "string"}]}, {"cause": "x"}),
+        ("As in [1].", {"anyOf": [CAUSE, {"type": "string"}]}, "As in [1]."),
         ("7", {"$ref": "#"}, 7),
     ],
 )

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from procfab_worker.runners.agent import prompts
 from procfab_worker.testing import Calls, Harness
 from tests.agent.rig import AGENT, call, calls, says
 from tests.support.handlers import broken
@@ -86,7 +87,13 @@ async def test_a_resident_answers_others_while_children_run_and_keeps_the_thread
     exchange_b = [("user", f"job B{note}"), ("call", "delegate_helper"), ("result", "took 10m")]
     exchange_a = [("user", "job A"), ("call", "delegate_helper"), ("result", "took 20m")]
     assert rig.transcript(3) == exchange_c + exchange_b
-    assert rig.transcript(4) == [*exchange_c, *exchange_b, ("assistant", "B done"), *exchange_a]
+    assert rig.transcript(4) == [
+        *exchange_c,
+        *exchange_b,
+        ("assistant", "B done"),
+        *exchange_a,
+        ("user", prompts.AS_USUAL),
+    ]
     assert len({rig.system(n) for n in range(5)}) == 1
 
 

@@ -31,6 +31,14 @@ async def test_auto_changes_to_responses_when_asked_and_the_endpoint_remembers(r
     assert (results, apis_called(rig)) == (["ok", "ok"], ["completions", "responses", "responses"])
 
 
+async def test_an_address_that_serves_no_responses_is_named_and_stays_on_chat(rig):
+    await rig.agent(WANTS_RESPONSES | {"repeat": False}, {"status": 404, "message": "Resource not found"}, name="first")
+    await rig.agent(name="second")
+
+    assert "asks for the Responses API, and the baseURL" in (await rig.run(name="first")).message
+    assert ((await rig.run(name="second")).result, apis_called(rig)[-1]) == ("ok", "completions")
+
+
 async def test_a_dialect_that_is_set_is_kept(rig):
     rig.endpoint("gpt", dialect="Chat")
     await rig.agent(WANTS_RESPONSES)

@@ -148,6 +148,19 @@ async def test_an_unfinished_summary_does_not_replace_the_conversation(rig, worl
         ("use `a`</think>```json\n1\n```", "```json\n1\n```"),
         ('{"tag": "ends in </think> here"}', '{"tag": "ends in </think> here"}'),
         ('a?</think>{"tag": "the </think> tag"}', '{"tag": "the </think> tag"}'),
+        *(
+            (text, text)
+            for text in (
+                "Use this:\n```python\nre.sub(r'<think>.*?</think>', '', text)\n```\nDone.",
+                "It looks like:\n```\n<think>\nhm\n</think>\nhi\n```",
+                "Match `<think>.*</think>` first.",
+                "There is a stray </think> in line 4.",
+                'Here:\n```json\n{"tag": "</think>x"}\n```',
+            )
+        ),
+        ("Try:\n```\nrm -r\n</think>\n```\nls\n```", "```\nls\n```"),
+        ("Maybe a. </think> It is b.", "It is b."),
+        ("<think>maybe so </think> it is b", "it is b"),
         ("Put it in <thought>tags</thought>.", "Put it in <thought>tags</thought>."),
     ],
 )

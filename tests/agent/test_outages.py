@@ -113,6 +113,30 @@ async def test_patience_ends_in_a_failed_attempt_so_that_retries_get_their_turn(
     assert max(pauses) <= outages.REPORT_SECONDS
 
 
+async def test_a_fallback_that_refuses_does_not_end_the_wait(rig, pauses):
+    down, poor = DOWN | {"repeat": False}, {"status": 400, "message": "credit is too low", "when": "claude-1"}
+    await rig.agent(down, down, poor, grants=SPARES["capabilities"], failure={"fallbackModels": ["claude"]})
+    assert ((await rig.run()).result, rig.sent[-1]["model"], len(pauses)) == ("ok", "gpt-1", 1)
+
+
+async def test_patience_pays_for_no_more_than_three_broken_replies(rig, pauses):
+    begun = {"choices": [{"delta": {"content": "a false start"}}]}
+    await rig.agent({"events": [begun, {"error": {"code": 500, "message": "it crashed"}}], "repeat": True})
+    assert ((await rig.run()).message, len(rig.sent)) == ("it crashed (HTTP 500)", 3)
+
+
+async def test_a_reply_that_ends_in_failure_goes_to_the_fallback(rig):
+    half = says("a false start", finish="insufficient_system_resource")
+    await rig.agent(half, grants=SPARES["capabilities"], failure={"fallbackModels": ["claude"]})
+    assert ((await rig.run()).result, await rig.output(), models_called(rig)) == ("ok", "ok", ["gpt-1", "claude-1"])
+
+
+async def test_a_complaint_in_the_middle_of_a_reply_has_it_asked_for_again(rig):
+    begun = {"choices": [{"delta": {"content": "a false start"}}]}
+    await rig.agent({"events": [begun, {"error": {"type": "invalid_request_error", "message": "bad call"}}]})
+    assert (await rig.run()).result == "ok"
+
+
 async def test_a_pause_that_the_provider_asks_for_is_kept(rig, pauses):
     await rig.agent({"status": 429, "headers": {"Retry-After": "45"}})
     assert ((await rig.run()).result, len(rig.sent), sum(pauses)) == ("ok", 2, pytest.approx(45))

@@ -151,6 +151,19 @@ async def test_a_tool_server_that_is_down_is_mentioned_and_stops_nothing(rig):
     assert rig.system() == "agent"
 
 
+async def test_a_resident_is_told_once_that_its_tool_server_is_back(rig, world):
+    await rig.agent(tools=["*"])
+    await world.start("agent", type="Scoped", resident=True)
+    await world.ask("agent", "one")
+    await rig.tools()
+
+    for words in ("two", "three"):
+        await world.ask("agent", words)
+
+    said = [text for role, text in rig.transcript() if role == "user"]
+    assert said[1].startswith("two\n\n[Note] All of your tools can be used now") and said[2] == "three"
+
+
 @pytest.mark.parametrize("tool", ["a__b", "delegate_c"])
 def test_a_model_that_goes_round_in_circles_is_made_to_answer(tool):
     models = {"m": lambda request: Calls(tool) if "tools" in request else "enough"}

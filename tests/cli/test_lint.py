@@ -20,6 +20,7 @@ spec:
   worker:
     handler: job
 """
+AGENT = CONTRACT.replace("  worker:\n    handler: job", "  capabilities: {models: [fast]}")
 PROCESS = """\
 ---
 apiVersion: procfab.dev/v1alpha1
@@ -73,6 +74,11 @@ def test_the_examples_have_no_faults():
         (CONTRACT.replace("v1alpha1", "v1"), 1, "must be procfab.dev/v1alpha1"),
         (CONTRACT.replace("TaskContract", "Contract"), 2, "must be one of"),
         (CONTRACT + "  capabilities: {models: [fast, elsewhere]}\n" + MODEL, 8, 'not open to namespace "default"'),
+        (CONTRACT + "  failure: {fallbackModels: [spare]}", 4, "must also be in capabilities.models"),
+        (CONTRACT + "    agent: {patience: 1m}", 6, "agent is for the built-in agent"),
+        (AGENT + "  worker: {agent: {without: [ask_people]}}", 7, "ask_person"),
+        (AGENT + "  worker: {agent: {parameters: {stream: true}}}", 7, "each call sets stream"),
+        (MODEL.replace("api: OpenAI", "api: Anthropic, dialect: Chat"), 5, "only api: OpenAI has dialects"),
         (PROCESS + "  resident: true", 5, "resident needs type: Scoped"),
         (PROCESS + "  input: {n: 1}", 7, "reads the key n as false"),
         (PROCESS + "  type: Specialist\n  schedule: {cron: 61 * * * *}", 8, "minute"),

@@ -95,8 +95,8 @@ async def test_the_limit_stays_above_the_budget_for_thinking(gateway, cap, budge
     assert (gateway.sent["max_tokens"], gateway.sent.get("thinking", {}).get("budget_tokens")) == (limit, thinking)
 
 
-@pytest.mark.parametrize(("cap", "least", "most"), [(None, 9900, 10_000), (30_000, 19_900, 20_000)])
-async def test_the_default_limit_leaves_half_of_a_budget_to_other_calls(gateway, cap, least, most):
+@pytest.mark.parametrize(("cap", "least", "most"), [(None, 4900, 5000), (30_000, 19_900, 20_000)])
+async def test_the_default_limit_leaves_most_of_a_budget_to_other_calls(gateway, cap, least, most):
     gateway.endpoint("gpt", maxOutputTokens=cap)
     await gateway.start(budget={"tokens": 20_000})
     await gateway.call(CHAT)
@@ -112,7 +112,10 @@ async def test_the_default_limit_leaves_half_of_a_budget_to_other_calls(gateway,
         (400, "maximum context length is 32768 tokens. You requested 32000 output", (16384, Sizes(window=32768))),
         (400, "max_tokens=32000 cannot be greater than max_model_len=4096", (2048, Sizes(window=4096))),
         (400, "input length and `max_tokens` exceed context limit: 9000 + 32000", (4096, Sizes())),
-        (400, "max_tokens is out of range", (4096, Sizes())),
+        (400, "max_tokens is out of range (request 20261226 of 12345)", (4096, Sizes())),
+        (400, "The maximum tokens you requested exceeds the model limit of 10000", (9984, Sizes(max_output=9984))),
+        (400, "Your request exceeded model token limit: 8192", (4096, Sizes())),
+        (422, "must be <= 30000. Given: 4200 `inputs` tokens and 32000 `max_new_tokens`", (4096, Sizes())),
         (402, "You requested up to 32000 tokens, but can only afford 9000", (4096, Sizes())),
         (429, "Request too large for gpt on tokens per min: Limit 30000", (4096, Sizes())),
         (400, "prompt is too long: 210000 tokens > 200000 maximum", None),
@@ -121,7 +124,7 @@ async def test_the_default_limit_leaves_half_of_a_budget_to_other_calls(gateway,
     ],
 )
 def test_a_refusal_says_how_far_to_lower_the_limit(status, words, lower):
-    assert limits.after_refusal(Fault(status, "", words, is_transient=True), 32_000, 1000, is_last_try=False) == lower
+    assert limits.after_refusal(Fault(status, "", words, status >= 429), 32_000, 1000, is_last_try=False) == lower
 
 
 async def test_a_models_maximum_is_learnt_and_a_callers_own_limit_is_left_alone(gateway, provider):
@@ -164,11 +167,27 @@ async def test_a_change_that_did_not_help_is_not_remembered(gateway, provider):
     assert (statuses, gateway.sent["messages"]) == ([400, 200], [*STEP, *HELLO])
 
 
-async def test_one_callers_bad_stream_options_do_not_cost_others_their_counts(gateway, provider):
-    provider.script(refusal("stream_options.odd is unknown"))
-    await gateway.call(CHAT, stream=True, stream_options={"odd": 1})
-    await gateway.call(CHAT, stream=True)
-    assert gateway.sent["stream_options"] == {"include_usage": True}
+@pytest.mark.parametrize(
+    ("route", "field", "bad", "usual"),
+    [
+        (CHAT, "stream_options", {"odd": 1}, {"include_usage": True}),
+        (RESPONSES, "include", ["odd"], ["reasoning.encrypted_content"]),
+    ],
+)
+@pytest.mark.parametrize("is_the_callers", [True, False])
+async def test_a_field_is_left_out_for_all_only_if_its_usual_value_was_refused(
+    gateway, provider, route, field, bad, usual, is_the_callers
+):
+    provider.script(refusal(f"{field} is unknown"))
+    for value in (bad if is_the_callers else usual, usual):
+        assert (await gateway.call(route, stream=True, **{field: value})).status == 200
+    assert gateway.sent.get(field) == (usual if is_the_callers else None)
+
+
+async def test_an_endpoints_thinking_gives_way_to_a_callers_limit(gateway):
+    gateway.endpoint("claude", "Anthropic", parameters={"thinking": {"budget_tokens": 9000}, "reasoning_effort": "low"})
+    await gateway.call(MESSAGES, max_tokens=1024)
+    assert ("thinking" in gateway.sent, gateway.sent["output_config"]) == (False, {"effort": "low"})
 
 
 TEXT = {"type": "text", "text": "Hi"}
@@ -214,8 +233,10 @@ async def test_a_wish_for_responses_is_remembered_unless_it_may_be_a_quotation(g
 
     assert (answer.status, answer.error["message"]) == (400, WANTS_RESPONSES)
     assert answer.headers["Procfab-Dialect"] == "Responses"
-    spec = gateway.catalogue.lookup(MODEL_ENDPOINT, "gpt")
-    assert gateway.providers.learnt(spec).wants_responses == is_learnt
+    learnt = gateway.providers.learnt(gateway.catalogue.lookup(MODEL_ENDPOINT, "gpt"))
+    assert not learnt.wants_responses  # until that API has answered
+    await gateway.call(RESPONSES)
+    assert learnt.wants_responses == is_learnt
 
 
 async def test_a_silent_connection_to_a_provider_is_kept_alive(gateway, monkeypatch):

@@ -10,7 +10,7 @@ DOWN = {"when": '-2025"', "status": 503, "message": "down", "repeat": True}
 OK = {"text": "ok"}
 BUSY = {"error": {"code": 429, "message": "busy upstream"}}
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-STARTED = {"type": "message_start", "message": {"usage": {"input_tokens": 100}}}
+STARTED = {"type": "message_start", "message": {"usage": {"input_tokens": 40, "cache_read_input_tokens": 60}}}
 
 
 def failed(code):
@@ -35,6 +35,7 @@ def models_called(provider):
         (CHAT, {"body": {"error": "upstream is away"}}),
         (CHAT, {"body": {"choices": [{"finish_reason": "error", **BUSY}]}}),
         (CHAT, {"events": [": PROCESSING\n\n", {"choices": [{"delta": {"role": "assistant", "content": ""}}]}, BUSY]}),
+        (CHAT, {"events": [{"error": {"type": "invalid_request_error", "code": "tool_use_failed", "message": "bad"}}]}),
         (MESSAGES, {"body": OVERLOADED}),
         (MESSAGES, {"events": [{"type": "ping"}, OVERLOADED]}),
         (RESPONSES, {"events": failed("rate_limit_exceeded")}),
@@ -68,12 +69,18 @@ async def test_a_lasting_error_inside_a_200_gets_its_own_status(gateway, provide
     assert (await gateway.usage()).tokens == 0
 
 
+async def test_a_stream_that_is_cut_short_on_the_second_try_ends_in_an_error(gateway, provider):
+    half = {"choices": [{"delta": {"content": "half"}}]}
+    provider.script({"events": [{"choices": [{"finish_reason": "error"}], **BUSY}]}, {"events": [half]})
+    assert "before the answer was whole" in (await gateway.call(CHAT, stream=True)).events[-1]["error"]["message"]
+
+
 async def test_an_error_that_comes_with_a_count_is_paid_for_and_left_to_the_client(gateway, provider):
     provider.script({"events": [STARTED, OVERLOADED]})
 
     answer = await gateway.call(MESSAGES, stream=True)
 
-    assert (answer.status, answer.headers["x-should-retry"], len(provider.calls)) == (529, "true", 1)
+    assert (answer.status, answer.headers["x-should-retry"], len(provider.calls)) == (502, "true", 1)
     assert (await gateway.usage()).tokens == 100
 
 
@@ -169,12 +176,13 @@ async def test_a_fallback_that_the_budget_cannot_pay_for_ends_the_request(gatewa
 
 async def test_each_try_is_counted_once_and_each_answer_is_timed(gateway, provider):
     provider.script({"status": 503}, {"body": BUSY}, OK, {"status": 400}, {"text": "a b c", "cut": 3}, OK)
-    for stream in (False, False, True, True):
+    provider.script({"finish": "error"})
+    for stream in (False, False, True, True, False):
         await gateway.call(CHAT, stream=stream)
 
     def figures(metric, suffix, label):
         (family,) = metric.collect()
         return {sample.labels[label]: sample.value for sample in family.samples if sample.name.endswith(suffix)}
 
-    assert figures(gateway.providers.tries, "_total", "outcome") == {"unavailable": 3, "refused": 1, "ok": 2}
-    assert figures(gateway.providers.latency, "_count", "streamed") == {"false": 1, "true": 2}
+    assert figures(gateway.providers.tries, "_total", "outcome") == {"unavailable": 4, "refused": 1, "ok": 2}
+    assert figures(gateway.providers.latency, "_count", "streamed") == {"false": 2, "true": 2}

@@ -224,6 +224,7 @@ class Context:
 
     async def chat(
         self,
+        /,
         messages: str | list[Message],
         *,
         model: str | None = None,

@@ -1,9 +1,16 @@
 """The exceptions that `ctx` raises."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from procfab_worker.context import Exit
+
+_OVERFLOW = (
+    r"context.{0,20}(length|size|window|limit)|(prompt|input).{0,20}too (long|large)|too many (input )?tokens"
+    r"|inputs?.? tokens?.{0,40}(exceed|must be)|exceed(s|ed)? .{0,20}(max.{0,30}(tokens|length)|token limit)"
+    r"|maximum (model|prompt) length|request.{0,20}too.large|reduce the length"
+)
 
 
 class ProcfabError(Exception):
@@ -64,6 +71,12 @@ class ModelError(_HttpError):
     def __init__(self, status: int, message: str = "", *, code: str | None = None) -> None:
         super().__init__(status, message)
         self.code = code
+
+    @property
+    def is_overflow(self) -> bool:
+        """Whether the provider refused the conversation as too long."""
+        is_named = re.search(_OVERFLOW, f"{self.code}: {self.message}", re.IGNORECASE)
+        return self.status == 413 or (self.status in (400, 422) and bool(is_named))
 
 
 class ToolError(ProcfabError):

@@ -2,17 +2,20 @@
 
 import asyncio
 import os
+import re
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from procfab_worker.errors import Denied, ModelError
-from procfab_worker.gateway import Gateway, Listener, Unavailable
+from procfab_worker.gateway import MAX_BROKEN_REPLIES, Gateway, Listener, Unavailable
 from procfab_worker.protocol import Message
 
 FIRST_PAUSE_SECONDS = 1.0
 MAX_PAUSE_SECONDS = 30.0
 REPORT_SECONDS = 5.0  # a report also shows that the turn has not stalled
 
+_FAILED = ("error", "insufficient_system_resource")  # finish reasons
 # The other options belong to one API, or are refused by some of the models of the other.
 _PORTABLE = (
     *("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"),
@@ -36,6 +39,7 @@ class PatientCall:
         self._request = request
         self._listener = listener
         self._report = report
+        self._paid_failures: Counter[str] = Counter()
 
     async def make(self, patience: float) -> Message:
         outcome = await self._try_each(will_wait=patience > 0)
@@ -69,23 +73,45 @@ class PatientCall:
     async def _try_each(self, *, will_wait: bool) -> Message | Unavailable:
         first, *fallbacks = self._models
         try:
-            return await self._gateway.chat(first, self._request, self._listener, brief=will_wait or bool(fallbacks))
+            return await self._try(first, will_wait)
         except Unavailable as error:
             outage = error
-        refusal = None
+        mendable = None
         for model in fallbacks:
-            request = self._request
-            if model["api"] != first["api"]:
-                request = {name: value for name, value in request.items() if name in _PORTABLE}
             try:
-                brief = will_wait or model is not fallbacks[-1]
-                return await self._gateway.chat(model, request, self._listener, brief=brief)
+                return await self._try(model, will_wait)
             except (ModelError, Denied) as error:
-                outage.message += f'; its fallback "{model["name"]}" failed too: {error}'
+                outage.message += f'; its fallback "{model["name"]}" failed too: {getattr(error, "message", error)}'
                 if isinstance(error, Unavailable) and error.is_transient:
                     outage.is_transient, outage.retry_after = True, min(outage.retry_after, error.retry_after)
-                elif isinstance(error, ModelError) and error.status in (400, 413, 422):
-                    refusal = refusal or error
-        if refusal:  # the caller may know the remedy, such as a shorter conversation
-            raise ModelError(refusal.status, outage.message, code=refusal.code)
+                elif isinstance(error, ModelError) and _is_mendable(error):
+                    mendable = mendable or error
+        if mendable:
+            raise ModelError(mendable.status, outage.message, code=mendable.code)
         return outage
+
+    async def _try(self, model: Message, will_wait: bool) -> Message:
+        name, request, is_last = model["name"], self._request, model is self._models[-1]
+        if self._paid_failures[name] == MAX_BROKEN_REPLIES:
+            raise Unavailable(0, f'model "{name}" broke off {MAX_BROKEN_REPLIES} replies')
+        if model["api"] != self._models[0]["api"]:
+            request = {option: value for option, value in request.items() if option in _PORTABLE}
+        try:
+            reply = await self._gateway.chat(model, request, self._listener, brief=will_wait or not is_last)
+            if is_last or reply["finishReason"] not in _FAILED:
+                return reply
+            if self._listener:
+                self._listener(None)
+            message = f'model "{name}" ended its reply with "{reply["finishReason"]}"'
+            raise Unavailable(502, message, is_transient=True, is_paid=True)
+        except Unavailable as error:
+            self._paid_failures[name] += error.is_paid
+            error.is_transient &= self._paid_failures[name] < MAX_BROKEN_REPLIES
+            raise
+
+
+def _is_mendable(error: ModelError) -> bool:
+    """The caller may know a remedy that beats waiting: a shorter conversation, or a simpler schema."""
+    return error.is_overflow or (
+        error.status in (400, 422) and bool(re.search("schema|response_format", error.message))
+    )

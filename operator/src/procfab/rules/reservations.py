@@ -90,12 +90,12 @@ def _at_most(quote: Quote, input: int, output: int) -> Usage:
 
 
 def _share(quote: Quote, purse: Purse) -> int:
-    """Beyond what it is assured, a call takes at most half of what is free, so that others can run beside it."""
+    """Beyond what it is assured, a call takes at most a quarter of what is free, so that others can run beside it."""
     fitting = _output_within(quote, purse.what, purse.left)
     if quote.assured_output is None:
         return fitting
-    half = _output_within(quote, purse.what, (purse.left - purse.reserved) / 2)
-    return min(fitting, max(half, quote.assured_output))
+    quarter = _output_within(quote, purse.what, (purse.left - purse.reserved) / 4)
+    return min(fitting, max(quarter, quote.assured_output))
 
 
 def _output_within(quote: Quote, what: str, room: Decimal) -> int:

@@ -6,6 +6,8 @@ from typing import Protocol
 from procfab_worker.errors import ModelError
 from procfab_worker.protocol import Message
 
+MAX_BROKEN_REPLIES = 3  # each one is paid for
+
 Listener = Callable[[str | None], None]
 """Takes each piece of a reply's text, and None when those so far are void because the call starts over."""
 
@@ -13,9 +15,12 @@ Listener = Callable[[str | None], None]
 class Unavailable(ModelError):
     """The fault lies with the provider, so another may do better. If it is transient, so may a later call."""
 
-    def __init__(self, status: int, message: str, *, is_transient: bool = False, retry_after: float = 0) -> None:
+    def __init__(
+        self, status: int, message: str, *, is_transient: bool = False, is_paid: bool = False, retry_after: float = 0
+    ) -> None:
         super().__init__(status, message)
         self.is_transient = is_transient
+        self.is_paid = is_paid  # the model had begun to write
         self.retry_after = retry_after
 
 

@@ -6,17 +6,15 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from types import ModuleType
 
 from procfab_worker import values
 from procfab_worker.errors import Denied, Invalid, ModelError, ProcfabError
-from procfab_worker.gateway import Listener, Unavailable, anthropic, openai, reasoning, responses
+from procfab_worker.gateway import MAX_BROKEN_REPLIES, Listener, Unavailable, anthropic, openai, reasoning, responses
 from procfab_worker.gateway.draft import BrokenReply, Draft, checked, words_of
 from procfab_worker.protocol import Message
 from procfab_worker.protocol.http import Address, Client, NoResponse, Response, TooLarge, Unreachable, bearer
 
 CALL_SECONDS = 3600.0  # the gateway gives up on a provider long before
-MAX_BROKEN_REPLIES = 3  # each one is paid for
 UNAVAILABLE_SECONDS = 60.0  # long enough for a Secret to be replaced; one that is missing should be reported
 MAX_RESPONSE_BYTES = 16 * 1024 * 1024
 FIRST_BACKOFF_SECONDS = 0.1
@@ -27,6 +25,10 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 class _Unusable(Exception):
     """The endpoint or its credential is missing, for now. Nothing was spent."""
+
+
+class _NoOutput(BrokenReply):
+    """The provider failed before the model had written anything."""
 
 
 class _WantsResponses(Exception):
@@ -55,6 +57,23 @@ class HttpGateway:
     async def chat(
         self, model: Message, request: Message, listener: Listener | None, *, brief: bool = False
     ) -> Message:
+        identity = model["name"], model.get("model")
+        if not (model.get("dialect") == "Auto" and identity in self._wants_responses):
+            try:
+                return await self._chat(model, request, listener, brief)
+            except _WantsResponses:
+                pass
+        try:
+            reply = await self._chat(model | {"dialect": "Responses"}, request, listener, brief)
+        except ModelError as error:
+            if error.status == 404:
+                words = f'the provider asks for the Responses API, and the baseURL of ModelEndpoint "{model["name"]}"'
+                raise ModelError(404, f"{words} may not serve it: {error.message}") from None
+            raise
+        self._wants_responses.add(identity)
+        return reply
+
+    async def _chat(self, model: Message, request: Message, listener: Listener | None, brief: bool) -> Message:
         name, delays, broken = model["name"], _delays(), 0
         patience = 0 if brief else UNAVAILABLE_SECONDS
         while True:
@@ -63,20 +82,16 @@ class HttpGateway:
                 return await self._chat_once(model, request, listener, brief)
             except Unreachable:
                 pass
-            except _WantsResponses:
-                self._wants_responses.add((name, model.get("model")))
-                continue
             except _Unusable as error:
                 if (patience := patience - delay) < 0:
                     raise Unavailable(503, str(error), is_transient=True) from None
             except (NoResponse, BrokenReply) as error:
-                if (status := getattr(error, "status", 0)) and not _is_the_providers(status):
-                    raise ModelError(status, str(error)) from None
-                if status and brief:
-                    raise Unavailable(status, str(error), is_transient=True) from None
+                status = getattr(error, "status", 0)
+                if brief and _is_the_providers(status):
+                    is_paid = not isinstance(error, _NoOutput)
+                    raise Unavailable(status, str(error), is_transient=True, is_paid=is_paid) from None
                 if (broken := broken + 1) == MAX_BROKEN_REPLIES:
-                    message = f'model "{name}" broke off {broken} replies; the last: {error}'
-                    raise Unavailable(0, message, is_transient=bool(status)) from None
+                    raise Unavailable(0, f'model "{name}" broke off {broken} replies; the last: {error}') from None
             await asyncio.sleep(delay)
 
     def close(self) -> None:
@@ -92,14 +107,9 @@ class HttpGateway:
                     return response
             await asyncio.sleep(next(delays))
 
-    def _api(self, model: Message) -> ModuleType:
-        if model["api"] == "Anthropic":
-            return anthropic
-        has_asked = model.get("dialect") == "Auto" and (model["name"], model.get("model")) in self._wants_responses
-        return responses if has_asked or model.get("dialect") == "Responses" else openai
-
     async def _chat_once(self, model: Message, request: Message, listener: Listener | None, brief: bool) -> Message:
-        api, draft = self._api(model), Draft(listener)
+        api = anthropic if model["api"] == "Anthropic" else responses if model.get("dialect") == "Responses" else openai
+        draft = Draft(listener)
         try:
             sent = {"model": model["name"], "messages": reasoning.still_valid(request, model)}
             body = values.encode(api.write(request | sent | ({"stream": True} if listener else {})))
@@ -192,10 +202,10 @@ def _refusal(response: Response) -> Exception:
     is_outage = b"procfab-outage" in response.headers
     if response.headers.get(b"x-should-retry") == b"false":
         pause = float(response.headers.get(b"retry-after", 0))
-        return Unavailable(status, words, is_transient=is_outage, retry_after=pause)
+        return Unavailable(status, words, is_transient=is_outage, is_paid=kind == "ProviderTimeout", retry_after=pause)
     if (status, kind) == (503, "Unavailable"):
         return _Unusable(words)
-    return BrokenReply(words, status if is_outage else 0)
+    return _NoOutput(words, status if is_outage else 0)
 
 
 def _words(response: Response) -> str:

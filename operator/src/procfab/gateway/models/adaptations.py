@@ -23,6 +23,7 @@ class Adaptation:
     complaint: str  # a pattern
     rewrite: Callable[[Object], Object]
     is_remembered: bool = True
+    usual: Object = field(default_factory=dict, hash=False)  # it is remembered only from a call with these fields
     adds: str | None = None  # a complaint that names this field takes the adaptation back
 
 
@@ -36,9 +37,6 @@ WITHOUT_REASONING = Adaptation(
     r"|reasoning.(content|details|item)|[.'\"`](reasoning|thinking)\b",
     rewrites.without_reasoning,
     is_remembered=False,
-)
-_WITHOUT_STREAM_OPTIONS = Adaptation(
-    "without stream_options", (ChatCompletions,), "stream_options", rewrites.without("stream_options")
 )
 # They are applied from the first to the last, and matched from the last to the first, which is the least specific.
 _ADAPTATIONS = (
@@ -55,6 +53,7 @@ _ADAPTATIONS = (
         (Responses,),
         rf"\A(?=.*(encrypted.content|\binclude\b))(?=.*({_UNKNOWN}))",
         rewrites.without("include"),
+        usual={"include": ["reasoning.encrypted_content"]},
     ),
     Adaptation(
         "with a reply after tool results",
@@ -82,7 +81,13 @@ _ADAPTATIONS = (
         rewrites.with_thought_signatures,
         adds="extra_content",
     ),
-    _WITHOUT_STREAM_OPTIONS,
+    Adaptation(
+        "without stream_options",
+        (ChatCompletions,),
+        "stream_options",
+        rewrites.without("stream_options"),
+        usual={"stream_options": {"include_usage": True}},
+    ),
     # A server that does not know the newer name ignores it, while one that has dropped the older says so.
     Adaptation(
         "with max_completion_tokens",
@@ -101,7 +106,8 @@ class Learnt:
 
     adaptations: dict[type[Dialect], set[Adaptation]] = field(default_factory=dict)
     sizes: Sizes = field(default_factory=Sizes)
-    wants_responses: bool = False
+    has_asked_for_responses: bool = False
+    wants_responses: bool = False  # it has asked, and has since answered there
 
 
 class Adapter:
@@ -141,13 +147,12 @@ class Adapter:
         known = self._learnt.adaptations.setdefault(type(self._call), set())
         for adaptation in filter(self._is_the_endpoints, self._changed):
             (known.add if adaptation in self.applied else known.discard)(adaptation)
+        self._learnt.wants_responses |= self._learnt.has_asked_for_responses and type(self._call) is Responses
         self._learnt.sizes = self._learnt.sizes._replace(**self._sizes)
 
     def _is_the_endpoints(self, adaptation: Adaptation) -> bool:
-        """One caller's bad options must not cost every later call its token counts."""
-        if adaptation is _WITHOUT_STREAM_OPTIONS:
-            return self._written(set()).get("stream_options") == {"include_usage": True}
-        return adaptation.is_remembered
+        """One caller's bad value for a field must not cost every later call that field."""
+        return adaptation.is_remembered and adaptation.usual.items() <= self._written(set()).items()
 
     def _switch(self, adaptation: Adaptation, complaint: str) -> bool:
         if adaptation in self._changed or type(self._call) not in adaptation.dialects:
@@ -168,7 +173,7 @@ class Adapter:
             return False
         fault.headers["Procfab-Dialect"] = "Responses"
         if not _ASKS_FOR_RESPONSES.search(dump(self.body)):  # or the provider may only be quoting this caller
-            self._learnt.wants_responses = True
+            self._learnt.has_asked_for_responses = True
         return True
 
     def _written(self, applied: set[Adaptation]) -> Object:

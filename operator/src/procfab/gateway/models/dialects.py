@@ -1,6 +1,5 @@
 """What differs from one model API to the next. An instance follows one call."""
 
-import copy
 from typing import ClassVar, Self
 
 from procfab.gateway.models import estimates
@@ -31,6 +30,7 @@ class Dialect:
     path: ClassVar[str]  # below the endpoint's baseURL
     fields: ClassVar[frozenset[str]]
     limit_names: ClassVar[tuple[str, ...]] = ()  # the first is the one to send; none if it generates nothing
+    chat_names: ClassVar[dict[str, tuple[str, str]]] = {}  # where it has a parameter of chat completions
     least_limit: ClassVar[int] = 1
     is_free: ClassVar[bool] = False
 
@@ -40,11 +40,13 @@ class Dialect:
         self.limit = min((limit for limit in given if limit is not None), default=None)
         self.choices = _whole_number(body, "n", 1, MAX_CHOICES) or 1
         self.is_whole = False  # the stream has held a whole answer
+        self.has_failed = False  # the provider says so in a finish reason, and with no error
+        self._owns_thinking = True
 
     def for_endpoint(self, spec: ModelEndpointSpec) -> Self:
         """A copy that has the endpoint's parameters wherever the call itself is silent."""
-        call = copy.copy(self)
-        call.body = dict(self.body)
+        call = type(self)(dict(self.body))
+        call._owns_thinking = "thinking" in self.body
         for name, default in self._defaults(spec).items() if self.limit_names else ():
             if (given := call.body.get(name)) is None:
                 call.body[name] = default
@@ -65,7 +67,8 @@ class Dialect:
 
     def outgoing(self, model: str, max_output: int) -> Object:
         body = {name: value for name, value in self.body.items() if name not in self.limit_names}
-        if max_output != self.limit and 0 < max_output <= self.thinking_budget:  # the budget must be below the limit
+        is_as_asked = max_output == self.limit and self._owns_thinking
+        if not is_as_asked and 0 < max_output <= self.thinking_budget:  # the budget must be below the limit
             body["thinking"] = body["thinking"] | {"budget_tokens": max_output // 2}
             if max_output // 2 < MIN_THINKING_BUDGET:
                 del body["thinking"]
@@ -95,7 +98,11 @@ class Dialect:
         unused = [*OUTPUT_LIMITS]
         unused += () if self.body.get("tools") else ("tool_choice", "parallel_tool_calls")
         unused += () if self.body.get("stream") else ("stream_options",)
-        return {name: value for name, value in spec.parameters.items() if name not in unused}
+        defaults = {name: value for name, value in spec.parameters.items() if name not in unused}
+        for name, (group, member) in self.chat_names.items():
+            if name in defaults and isinstance(others := defaults.get(group, {}), dict):
+                defaults[group] = {member: defaults.pop(name)} | others
+        return defaults
 
     def _usage(self, usage: Json) -> Tokens:
         """OpenAI's input includes what was cached. Some servers count reasoning only in the total."""
@@ -125,11 +132,18 @@ class ChatCompletions(Dialect):
             body["stream_options"] = (options if isinstance(options, dict) else {}) | {"include_usage": True}
         return body
 
-    def read_event(self, event: Object, bill: Bill) -> Object | None:
-        choices = event.get("choices")
+    def read_answer(self, answer: Object, bill: Bill) -> None:
+        super().read_answer(answer, bill)
+        self._read_choices(answer.get("choices"), bill)
+
+    def _read_choices(self, choices: Json, bill: Bill) -> None:
         for choice in choices if isinstance(choices, list) else ():
             bill.add_output(_at(choice, "delta"))
             self.is_whole |= bool(_at(choice, "finish_reason"))
+            self.has_failed |= _at(choice, "finish_reason") in ("error", "insufficient_system_resource")
+
+    def read_event(self, event: Object, bill: Bill) -> Object | None:
+        self._read_choices(choices := event.get("choices"), bill)
         if not event.get("usage"):
             return event
         bill.count(self._usage(event["usage"]))
@@ -145,6 +159,7 @@ class ChatCompletions(Dialect):
 class Responses(Dialect):
     path = "responses"
     limit_names = ("max_output_tokens",)
+    chat_names: ClassVar = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
     fields = frozenset(
         f"{_SAMPLING}{_OPENAI}{_SELF_HOSTED} input instructions max_output_tokens max_tool_calls include text "
         "truncation frequency_penalty presence_penalty logit_bias".split()
@@ -167,11 +182,8 @@ class Responses(Dialect):
         return {**body["error"], **body, "type": "error"}
 
     def _defaults(self, spec: ModelEndpointSpec) -> Object:
-        """Parameters may have the names of chat completions, since an endpoint can change its dialect by itself."""
         defaults = super()._defaults(spec)
-        for name, group, member in (("reasoning_effort", "reasoning", "effort"), ("verbosity", "text", "verbosity")):
-            if name in defaults and isinstance(others := defaults.get(group, {}), dict):
-                defaults[group] = {member: defaults.pop(name)} | others
+        defaults.pop("seed", None)  # for chat completions, which the endpoint may have left by itself
         # By default the provider keeps each prompt, in the account that the tenants share.
         return defaults if _NEEDS_STORING.intersection(spec.pass_through) else {"store": False} | defaults
 
@@ -185,6 +197,7 @@ class Messages(Dialect):
     api = "Anthropic"
     path = "v1/messages"
     limit_names: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    chat_names: ClassVar = {"reasoning_effort": ("output_config", "effort")}
     least_limit = 0  # which only fills the cache
     fields = frozenset(
         f"{_SAMPLING} messages system max_tokens stop_sequences thinking cache_control output_config output_format "

@@ -122,8 +122,9 @@ class Delivery:
         latency = self._providers.latency.labels(self.endpoint.name, str(is_stream).lower())
         latency.observe(time.monotonic() - self._sent_at)
 
-    def count(self, fault: Fault | None) -> None:
-        outcome: Outcome = "ok" if fault is None else "unavailable" if fault.is_unavailable else "refused"
+    def count(self, fault: Fault | None, *, has_failed: bool = False) -> None:
+        is_unavailable = fault.is_unavailable if fault else has_failed
+        outcome: Outcome = "unavailable" if is_unavailable else "refused" if fault else "ok"
         self._providers.tries.labels(self.endpoint.name, outcome).inc()
 
     async def _post(self, client_headers: Mapping[str, str]) -> aiohttp.ClientResponse:

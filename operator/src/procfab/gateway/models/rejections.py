@@ -23,6 +23,7 @@ _MAX_WRAPPINGS = 3
 # For an error inside a 200 that gives no status of its own: by its code, or else by its type.
 _STATUSES = {
     "overloaded": 529,
+    "(use|parse|validate)_failed": 502,  # the model wrote something wrong, and may not the next time
     "rate.?limit|too.many.requests|quota|exhausted": 429,
     "authentication|api.key": 401,
     "billing": 402,

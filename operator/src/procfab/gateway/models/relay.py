@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 
 import aiohttp
 from aiohttp import web
@@ -63,9 +64,11 @@ class Relay:
                 return await self._delivery.send(self._request.headers, self._receive)
         except TimeoutError:
             remedy = "an administrator can raise spec.timeout"
-            raise self._fault(f"took more than {spec.timeout}; {remedy}", "ProviderTimeout", 504) from None
+            message = f'ModelEndpoint "{self._delivery.endpoint.name}" took more than {spec.timeout}; {remedy}'
+            raise Fault(504, "ProviderTimeout", message, is_transient=True, was_retried=True) from None
 
     async def _receive(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+        self._call = type(self._call)(self._call.body)  # with nothing of an earlier try
         self._is_seen = answer.content_type == "text/event-stream"
         return await (self._pass_on if self._is_seen else self._whole)(answer)
 
@@ -135,8 +138,10 @@ class Relay:
 
     def _reported(self, fault: Fault) -> Fault:
         """An error inside a 200. With no output and no count before it, it is a refusal like any other."""
-        if self._stream is not None or not self._bill.is_blank:
+        if self._stream is not None:
             return fault
+        if not self._bill.is_blank:  # the one status after which every client tries again
+            return replace(fault, status=502) if fault.is_transient else fault
         self._is_seen = False
         return Rejection(**vars(fault))
 
@@ -170,13 +175,13 @@ class Relay:
         if len(held) > MAX_ANSWER_BYTES:
             raise self._fault(f"answered with more than {MAX_ANSWER_BYTES:,} bytes; ask for less at a time")
 
-    def _fault(self, what: str, type: str = "ProviderError", status: int = 502, *, is_broken: bool = False) -> Fault:
+    def _fault(self, what: str, *, is_broken: bool = False) -> Fault:
         message = f'ModelEndpoint "{self._delivery.endpoint.name}" {what}'
-        return Fault(status, type, message, is_transient=is_broken, is_broken=is_broken)
+        return Fault(502, "ProviderError", message, is_transient=is_broken, is_broken=is_broken)
 
     async def _settle(self, fault: Fault | None) -> str | None:
         if not self._is_counted and not isinstance(fault, Rejection):
-            self._delivery.count(fault)
+            self._delivery.count(fault, has_failed=self._call.has_failed)
         self._is_counted = True
         self._write_up(f"{fault.type}: {fault.message}" if fault else None)
         return await self._reservation.settle()

@@ -6,7 +6,14 @@ from collections.abc import Callable
 
 from procfab.model.fields import Json, Object
 
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+_REASONING_FIELDS = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "thinking_blocks",
+    "extra_content",
+    "origin",
+)
 _THINKING_BLOCKS = ("thinking", "redacted_thinking")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call
 

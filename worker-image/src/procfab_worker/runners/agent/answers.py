@@ -35,12 +35,12 @@ def read(words: str, schema: dict[str, Any]) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             if _is_one_of(value := _DECODER.decode(spelling), kinds):
                 return _checked(value)
-    if "string" in kinds:
+    if "string" in kinds and len(shapes) == 1:
         return words
     for mended in (words, _STRING_OR_TRAILING_COMMA.sub(r"\1", words)):
         if found := [value for value in embedded(mended) if _is_one_of(value, kinds)]:
             return _checked(max(reversed(found), key=lambda value: max(_likeness(value, s, schema) for s in shapes)))
-    if kinds:
+    if kinds and "string" not in kinds:
         raise NoAnswer
     return words
 

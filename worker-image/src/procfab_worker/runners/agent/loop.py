@@ -25,7 +25,7 @@ class _Loop:
         self._model = model = Model(ctx, memory, granted)
         offered = tools.offered(ctx, memory, granted, model.window.tokens)
         self._toolbox = Toolbox(offered, model.most_tools, memory.refused_schemas)
-        self._thread.note(prompts.circumstances(granted["toolErrors"], memory.other_requests))
+        memory.note(prompts.circumstances(granted["toolErrors"], memory.other_requests))
 
     async def run(self) -> Any:
         empty = 0
@@ -33,7 +33,7 @@ class _Loop:
             if is_stuck := _repeats(self._thread.messages) >= MAX_REPEATS:
                 self._thread.tell(prompts.REPEATING)
             reply = await self._reply(may_call=not is_stuck)
-            words = endings.without_thoughts(reply.text)
+            words = endings.words(reply)
             if reply.tool_calls and is_stuck:
                 raise ModelError(0, f'the model keeps calling "{reply.tool_calls[0].name}", even when told to stop')
             if reply.tool_calls:
@@ -72,7 +72,7 @@ class _Loop:
         reply = await self._reply(may_call=False)
         is_usable = reply.text.strip() and not reply.tool_calls
         self._thread.messages.append(reply.message if is_usable else {"role": "assistant", "content": "(no reply)"})
-        words = endings.without_thoughts(reply.text)
+        words = endings.words(reply)
         try:
             return answers.read(words, schema)
         except answers.NoAnswer:

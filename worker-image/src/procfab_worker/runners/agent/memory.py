@@ -42,11 +42,6 @@ class Thread:
         self.messages.append({"role": "user", "content": words})
         self.answered = False
 
-    def note(self, circumstances: str) -> None:
-        if circumstances != self.noted:
-            self.noted = circumstances
-            self.tell(circumstances or prompts.AS_USUAL)
-
     def hear(self, id: str, outcome: str) -> None:
         """A job has ended. Its outcome is its call's result if that is still awaited, and otherwise news."""
         job = self.jobs.pop(id, None)
@@ -80,6 +75,7 @@ class Memory:
         self.history: list[Message] = ctx.state.get("conversation", [])
         self.alarms: dict[str, str] = ctx.state.get("alarms", {})  # each one's request
         self.refused_schemas: list[str] = ctx.state.get("refusedSchemas", [])
+        self._has_note: bool = ctx.state.get("hasNote", False)
         self._threads = {request: _thread(kept) for request, kept in ctx.state.get("threads", [])}
         self._converses = ctx.type == "Scoped"
         for request in [request for request in self._threads if request not in (ctx.request, *ctx.open_requests)]:
@@ -101,6 +97,13 @@ class Memory:
         """An answer that is still being judged is part of the conversation, though it may yet come back."""
         judged = [message for thread in self._others if thread.answered for message in thread.messages]
         return [*self.history, *judged, *self.thread.messages]
+
+    def note(self, circumstances: str) -> None:
+        """Tells the model of a change, also since an earlier request of the conversation."""
+        is_outdated = self._has_note and not circumstances
+        if circumstances != self.thread.noted or is_outdated:
+            self.thread.tell(circumstances or prompts.AS_USUAL)
+        self.thread.noted, self._has_note = circumstances, self._converses and bool(circumstances)
 
     def start_over(self) -> None:
         self.thread.stop_jobs()
@@ -145,6 +148,7 @@ class Memory:
             "conversation": self.history,
             "threads": [[request, asdict(thread)] for request, thread in self._threads.items()],
             "alarms": dict(list(self.alarms.items())[-MAX_ALARMS:]),
+            "hasNote": self._has_note,
             "refusedSchemas": self.refused_schemas[-MAX_REFUSED_SCHEMAS:],
         }
 

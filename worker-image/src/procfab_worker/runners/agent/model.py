@@ -1,6 +1,5 @@
 """Getting a reply that can be used: within the window, in a form that the provider takes, and with a normal ending."""
 
-import re
 from typing import Any
 
 from procfab_worker import Context, ModelError, Reply
@@ -13,12 +12,7 @@ MAX_OVERFLOWS = 3
 MAX_UNFINISHED_REPLIES = 3  # in a row
 MAX_OPENAI_TOOLS = 128
 
-_OVERFLOW = re.compile(
-    r"context.{0,20}(length|size|window|limit)|(prompt|input).{0,20}too (long|large)|too many (input )?tokens"
-    r"|input tokens?.{0,40}exceed|exceeds? .{0,20}max.{0,30}(tokens|length)|maximum (model|prompt) length"
-    r"|request.{0,20}too.large|reduce the length",
-    re.I,
-)
+_RENAMED = {"max_output_tokens": "max_tokens"}
 _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
@@ -72,7 +66,7 @@ class Model:
             except ModelError as error:
                 if error.status not in (400, 413, 422):
                     raise
-                if _is_overflow(error) and overflows < MAX_OVERFLOWS:
+                if error.is_overflow and overflows < MAX_OVERFLOWS:
                     overflows += 1
                     self.window.shrink_below(fixed + text.size(transcript))
                 elif "response_format" in options:
@@ -82,10 +76,10 @@ class Model:
 
     async def _summarise(self, question: str) -> str:
         reply = await self._chat([{"role": "user", "content": question}])
-        return endings.without_thoughts(reply.text) if endings.of(reply) == "whole" else ""
+        return endings.words(reply) if endings.of(reply) == "whole" else ""
 
     async def _chat(self, messages: list[Message], **options: Any) -> Reply:
-        given: Message = self._settings.get("parameters", {})
+        given = {_RENAMED.get(name, name): value for name, value in self._settings.get("parameters", {}).items()}
         usable = {name: value for name, value in given.items() if "tools" in options or name not in _ONLY_WITH_TOOLS}
         return await self._ctx.chat(messages, **usable | options | {"patience": self._settings.get("patience", 0)})
 
@@ -102,15 +96,11 @@ class Model:
     def _tidy_output(self, reply: Reply) -> None:
         if self._ctx.output_schema is not None:
             return
-        if (words := endings.without_thoughts(reply.text)) != reply.text.strip():
+        if (words := endings.words(reply)) != reply.text.strip():
             self._ctx.retract(reply)
             self._ctx.emit(words)
         if words and (reply.tool_calls or self._memory.is_waiting):
             self._ctx.emit("\n\n")
-
-
-def _is_overflow(error: ModelError) -> bool:
-    return error.status == 413 or bool(_OVERFLOW.search(f"{error.code}: {error.message}"))
 
 
 def _with_plain_names(message: Message) -> Message:

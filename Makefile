@@ -27,7 +27,7 @@ up: tools ## Build the images, start a cluster, install the chart and write .dev
 down: ## Delete the cluster
 	@$(CLUSTER)/down
 
-local-model: up ## Serve a tiny real model in the cluster, as the ModelEndpoints local and local-anthropic
+local-model: up ## Serve a tiny real model in the cluster, with a ModelEndpoint for each of its three APIs
 	@$(CLUSTER)/local-model
 
 frameworks: up ## Build a worker image with the model SDKs and two agent frameworks, for the tests

@@ -143,23 +143,6 @@ def test_the_chat_is_small_when_idle_and_remembers_across_pods(ns):
     assert said == ["I am Ada.", "Hello, Ada.", "Who am I?"]
 
 
-@pytest.mark.parametrize("model", ["local", "local-anthropic"])
-def test_a_tiny_real_model_calls_a_delegate_and_answers_in_words(ns, model):
-    city = {"type": "object", "required": ["city"], "properties": {"city": {"type": "string"}}}
-    script = """
-        def on_input(ctx, input):
-            return f"It is 7 degrees in {input['city']}. Now tell me in words how warm it is."
-    """
-    ns.contract("weather", script, task="Get the current weather in a city.", context={"inputSchema": city})
-    granted = {"models": [model], "delegates": [{"contract": "weather"}]}
-    agent = ns.contract("agent", None, task="You are a helpful assistant.", capabilities=granted)
-
-    process = agent.run("Weather in Oslo? Use the tool.")
-
-    assert "7" in process.result()
-    assert process.children()[0].get()["spec"]["input"] == {"city": "Oslo"}
-
-
 @pytest.mark.disruptive
 def test_an_operator_restart_in_mid_reply_repeats_only_that_model_call(ns, release):
     server = McpServer.start(ns)

@@ -111,7 +111,11 @@ def test_the_estimate_for_ordinary_text_is_generous_and_not_wasteful(ns):
     assert 1.3 < int(re.search(r"may cost (\d+) tokens", status["message"])[1]) / real < 1.8
 
 
-def test_the_demo_runs_an_agent_with_no_code(ns):
+def test_the_demo_runs_an_agent_with_no_code_through_each_api(ns):
     output = run("env", "MODEL=local", ROOT / "examples/first-agent/demo", ns.name)
 
     assert 'answer: {"summary":' in output and "Terminated (BudgetExceeded)" in output
+    for api in ("chat-completions", "responses", "messages"):
+        assert re.search(rf"^by-{api}: .*7", output, re.MULTILINE), output
+    children = [each["spec"] for each in ns.list("AgentProcess") if each["spec"]["contract"] == "weather"]
+    assert [child["input"] for child in children] == [{"city": "Oslo"}] * 3

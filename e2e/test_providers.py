@@ -33,3 +33,22 @@ def test_one_conversation_passes_from_openai_to_anthropic_to_deepseek(ns):
     assert provider.refusals[2:] in ([], ["missing_reasoning"])
     served = sum(call["usage"]["prompt"] + call["usage"]["output"] for call in provider.calls if "usage" in call)
     eventually(lambda: chat.status["usage"]["tokens"] == served, "the spend to be what was served")
+
+
+def test_the_agent_waits_for_its_providers_and_a_fallback_of_the_other_api_answers(ns):
+    provider = Provider(ns, {"status": 529, "message": "Overloaded", "when": '"first"', "repeat": True})
+    provider.require_key("the right key")
+    keyed = {"headers": {"x-api-key": "the right key"}}
+    first, spare = provider.endpoint("first", model="first", **keyed), provider.endpoint("spare", "Anthropic")
+    agent = {"parameters": {"max_tokens": 777}, "without": ["set_alarm"], "patience": "10m"}
+    spec = {"capabilities": {"models": [first.name, spare.name]}, "failure": {"fallbackModels": [spare.name]}}
+
+    process = ns.contract("agent", None, worker={"agent": agent}, **spec).run("Hello")
+
+    waiting = f'waiting for model "{first.name}", which is unavailable: Overloaded; its fallback'
+    eventually(lambda: process.status.get("progress", "").startswith(waiting), "the status to say what it waits for")
+    spare.edit(**keyed)
+    assert process.result() == "ok"
+    body = provider.calls[-1]["body"]
+    assert (body["max_tokens"], [tool["name"] for tool in body["tools"]]) == (777, ["ask_person"])
+    assert (process.status["usage"]["tokens"], process.status["attempts"]) == (15, 1)

@@ -47,6 +47,18 @@ spec:
 ---
 apiVersion: procfab.dev/v1alpha1
 kind: ModelEndpoint
+metadata: {name: local-responses}
+spec:
+  api: OpenAI
+  dialect: Responses
+  baseURL: http://llama.procfab-local-model.svc:8080/v1
+  model: smollm2
+  price: {input: 0.10, output: 0.40, cachedInput: 0.01}
+  contextWindow: 8192
+  maxOutputTokens: 256
+---
+apiVersion: procfab.dev/v1alpha1
+kind: ModelEndpoint
 metadata: {name: local-anthropic}
 spec:
   api: Anthropic

@@ -49,7 +49,8 @@ def test_yaml_is_a_manifest_a_part_of_a_contract_a_template_or_the_charts_values
         (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: example, version: 0.1.0}")
         check_manifests(render(tmp_path, "--set", "input.version=v1"), tmp_path)
     elif (part := yaml.safe_load(block.text)).keys() <= FIELDS - {"worker"} or not part.keys() <= VALUES.keys():
-        spec = {"task": "A task.", **part, "worker": {"handler": "example"} | part.get("worker", {})}
+        code = {} if "agent" in part.get("worker", {}) else {"handler": "example"}
+        spec = {"task": "A task.", **part, "worker": code | part.get("worker", {})}
         contract = {"apiVersion": "procfab.dev/v1alpha1", "kind": "TaskContract", "metadata": {"name": "example"}}
         check_manifests(json.dumps(contract | {"spec": spec}), tmp_path)
     else:

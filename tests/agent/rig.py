@@ -12,10 +12,10 @@ from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
-from procfab.kernel.meter import Meter
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.worker.meter import Meter
 from procfab.model.kinds import MODEL_ENDPOINT
-from procfab.model.records import Piece
+from procfab.model.records import OutputChunk
 from procfab_worker.gateway.client import HttpGateway
 from tests.support.world import World
 from tests.tools.rig import Admin, Hosted
@@ -67,7 +67,7 @@ class Rig:
     async def start_gateway(self):
         kernel, catalogue, app = self.world.kernel, self.admin.catalogue, web.Application(client_max_size=2**25)
         providers = Providers(lambda _: asyncio.sleep(0))
-        models = ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, providers, self._identify)
+        models = ModelRoutes(kernel, Meter(kernel, Wakeups(kernel)), catalogue, providers, self._identify)
         models.mount(app)
         ToolRoutes(kernel, self._servers, self._runner, self._identify, models.capabilities).mount(app)
         self._site = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
@@ -100,24 +100,24 @@ class Rig:
     async def ended(self, name="agent"):
         async with asyncio.timeout(60):
             while not (status := await self.world.status(name)).phase.final:
-                await self.world.settle()
+                await self.world.catch_up()
         return status
 
     async def until(self, probe, *, settle=True):
         async with asyncio.timeout(60):
             while not probe():
-                await (self.world.settle() if settle else asyncio.sleep(0.002))
+                await (self.world.catch_up() if settle else asyncio.sleep(0.002))
 
     async def stream(self, name="agent"):
-        """Each piece of output, with None for a reset."""
-        pieces = await self.world.find(Piece, process=(await self.world.process(name)).id, order="position")
-        return [piece.value for piece in pieces]
+        """Each chunk of output, with None for a reset."""
+        chunks = await self.world.find(OutputChunk, process=(await self.world.process(name)).id, order="position")
+        return [chunk.value for chunk in chunks]
 
     async def output(self, name="agent"):
         """What a reader of the stream is left with."""
         text = ""
-        for piece in await self.stream(name):
-            text = "" if piece is None else text + piece
+        for chunk in await self.stream(name):
+            text = "" if chunk is None else text + chunk
         return text
 
     @property

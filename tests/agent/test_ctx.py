@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import model_calls
+from procfab.kernel.calls import model_calls
 from procfab.store.connection import StoreError
 from procfab_worker import BackgroundCall, Denied, Invalid, ModelError, ToolError
 from procfab_worker.gateway import client
@@ -305,7 +305,7 @@ async def test_a_lost_pod_takes_back_only_its_own_turns_output(rig, world):
     for _ in range(2):
         async with asyncio.timeout(60):
             while await rig.output() != f"one two({len(runs) - 1})":
-                await world.settle()
+                await world.catch_up()
         await world.lose_pod("agent")
 
     await rig.ended()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from procfab.kernel import decisions
+from procfab.kernel.engine import decisions
 from tests.agent.rig import call, calls, says
 from tests.support.handlers import echo
 from tests.support.world import NAMESPACE

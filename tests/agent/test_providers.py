@@ -88,7 +88,7 @@ async def ask(rig, input):
     id = await rig.world.send("agent", input)
     async with asyncio.timeout(60):
         while (status := await rig.world.message(id)).phase not in ("Succeeded", "Failed"):
-            await rig.world.settle()
+            await rig.world.catch_up()
     assert status.phase == "Succeeded", status.message
     return status.result
 

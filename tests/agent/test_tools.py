@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from procfab.kernel import tool_calls
+from procfab.kernel.calls import tool_calls
 from procfab.model.records import Call
 from procfab_worker.testing import Calls, Fails, Harness, Succeeds
 from tests.agent.rig import AGENT, call, calls, says

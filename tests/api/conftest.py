@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from procfab.api.app import application
 from procfab.api.routing import Backend
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kube.cache import Cache
 from procfab.model import kinds, names
 from procfab.throttle import Throttles
@@ -54,8 +54,8 @@ class Kubernetes:
         if (kind, name) in self.objects:
             return None
         obj = self.add(kind, name, body["spec"], annotations=annotations)
-        await self.world.sight(
-            name, obj["metadata"]["uid"], 1, obj["spec"], parcel=annotations.get(names.PARCEL_ANNOTATION)
+        await self.world.observe(
+            name, obj["metadata"]["uid"], 1, obj["spec"], staged=annotations.get(names.STAGED_INPUT_ANNOTATION)
         )
         return obj
 
@@ -93,8 +93,8 @@ def kubernetes(world):
 
 
 @pytest.fixture
-def signals(world):
-    return Signals(world.kernel)
+def wakeups(world):
+    return Wakeups(world.kernel)
 
 
 @pytest.fixture
@@ -103,8 +103,8 @@ def throttles(world):
 
 
 @pytest.fixture
-async def http(world, kubernetes, signals, throttles):
-    backend = Backend(world.kernel, signals, kubernetes, Cache(), lambda *_: asyncio.sleep(0))
+async def http(world, kubernetes, wakeups, throttles):
+    backend = Backend(world.kernel, wakeups, kubernetes, Cache(), lambda *_: asyncio.sleep(0))
     server = TestServer(application(backend, throttles))
     async with TestClient(server, headers={"Authorization": "Bearer ann"}) as client:
         yield client

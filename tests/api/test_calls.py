@@ -6,7 +6,7 @@ import pytest
 
 from procfab.kube.client import ApiError
 from procfab.model import kinds, ticket
-from procfab.model.records import Parcel
+from procfab.model.records import StagedInput
 from procfab.model.values import MAX_VALUE_BYTES
 from tests.support.world import NAMESPACE, hang
 
@@ -24,7 +24,7 @@ async def busy(ctx, input):
 async def test_an_answer_comes_in_the_same_call_and_kubernetes_is_not_asked_again(world, kubernetes, call, resident):
     await resident(echo)
     await call("POST", MESSAGES, json=0)
-    await world.settle()
+    await world.catch_up()
     kubernetes.calls.clear()
 
     answers = await asyncio.gather(*(call("POST", f"{MESSAGES}?wait=60", data=text) for text in ("1", "null", "[2.0]")))
@@ -101,7 +101,7 @@ async def test_a_stream_resumes_where_it_broke_and_takes_back_what_a_lost_pod_sa
 
     await resident(talk)
     path = f"processes/chat/requests/{(await call('POST', MESSAGES))[1]['id']}/events"
-    await world.settle()
+    await world.catch_up()
     while not (had := (await events("0", "?wait=0"))[1]):
         await asyncio.sleep(0.01)
     await world.lose_pod("chat")
@@ -147,7 +147,7 @@ async def test_a_bad_call_is_refused_with_its_cause(call, resident, path, body, 
     assert (await call("GET", "processes/chat/requests"))[1] == {"items": []}
 
 
-async def test_no_parcel_outlives_its_run_being_started_repeated_or_refused(world, kubernetes, call, resident):
+async def test_no_staged_input_outlives_its_run_being_started_repeated_or_refused(world, kubernetes, call, resident):
     await resident(echo)
 
     for _ in range(2):
@@ -156,14 +156,14 @@ async def test_no_parcel_outlives_its_run_being_started_repeated_or_refused(worl
     status, refusal = await call("POST", "contracts/chat/runs", json=1)
 
     assert (status, refusal["message"]) == (422, "Kubernetes refuses the process: exceeded quota")
-    assert await world.find(Parcel) == []
+    assert await world.find(StagedInput) == []
 
 
 async def test_a_copy_of_a_runs_object_uses_its_own_input_or_says_that_it_has_none(world):
     await world.contract("echo", echo)
 
-    await world.sight("edited", "uid-a", 1, {"contract": "echo", "input": 2}, parcel="collected")
-    await world.sight("large", "uid-b", 1, {"contract": "echo"}, parcel="collected")
+    await world.observe("edited", "uid-a", 1, {"contract": "echo", "input": 2}, staged="collected")
+    await world.observe("large", "uid-b", 1, {"contract": "echo"}, staged="collected")
 
     assert (await world.status("edited")).result == 2
     assert (await world.status("large")).reason == "InvalidInput"
@@ -195,7 +195,7 @@ async def test_a_workers_credential_decides_nothing_even_after_its_pod_is_gone(
 
     await resident(ask)
     await call("POST", MESSAGES)
-    await world.settle()
+    await world.catch_up()
     if labels is not None:
         kubernetes.add(kinds.ACCOUNT, "bot", labels=labels)
 
@@ -215,6 +215,6 @@ async def test_a_tree_past_the_limit_says_that_it_is_cut(world, resident, call, 
     monkeypatch.setattr("procfab.api.processes.MAX_TREE", 3)
     await resident(parent, delegates=["chat"])
     await call("POST", "processes/chat/messages", json=3)
-    await world.settle()
+    await world.catch_up()
     _, tree = await call("GET", "processes/chat/tree")
     assert (len(tree["items"]), tree["truncated"]) == (3, True)

@@ -1,4 +1,5 @@
-from procfab.kernel import logs, retention
+from procfab.kernel.maintenance import retention
+from procfab.kernel.pods import logs
 from procfab.kube.client import ApiError
 from procfab.model.records import Log, Pod
 from tests.support.world import hang
@@ -15,7 +16,7 @@ def stamped(*texts):
 async def started(world, call, resident):
     await resident(busy, failure={"retries": 5, "backoff": "0s"})
     await call("POST", "processes/chat/messages")
-    await world.settle()
+    await world.catch_up()
     return (await world.find(Pod))[0]
 
 

@@ -51,7 +51,7 @@ async def test_the_refusal_comes_before_the_body_and_nothing_is_done(http, resid
     assert (await call("POST", "processes/chat/messages", json="refused"))[0] == 429
     world.now += 1
     assert (await call("POST", "processes/chat/messages", json="taken"))[0] == 202
-    await world.settle()
+    await world.catch_up()
     assert (await world.status("chat")).result == ["taken"]
 
 

@@ -49,11 +49,11 @@ async def asks(ctx, input):
     return input if input == "answer" else await ctx.escalate("May I?")
 
 
-async def test_every_operation_keeps_to_the_document(http, world, resident, call, signals):
+async def test_every_operation_keeps_to_the_document(http, world, resident, call, wakeups):
     await resident(asks)
     ids = [(await call("POST", "processes/chat/messages", json=input))[1]["id"] for input in ("answer", "ask")]
-    await world.settle()
-    signals.dismiss()  # or each `wait` would be sat out
+    await world.catch_up()
+    wakeups.drain()  # or each `wait` would be sat out
     url, statuses = str(http.make_url("")), Counter()
 
     def fuzz(operation):

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from procfab.model import fields, money, values
 from procfab.model.process import Schedule
 from procfab.rules import evaluation, resources, schedule
-from procfab.rules.exams import Exam, Item
+from procfab.rules.validations import Item, Validation
 from procfab_worker import Invalid, durations
 from tests.support.fuzzing import ODD_TEXT, fuzzed, odd_values, spoiled
 
@@ -96,9 +96,9 @@ def test_any_value_gets_a_verdict_from_any_schema_and_rule(schema, value):
     with suppress(values.BadValue):
         schema, value = values.encode(schema, "it"), values.encode(value, "it")
         items = [Item("check", "rule", "result.n > 1 && size(result.s + string(result.list[0])) > 0", "unmet")]
-        if not evaluation.findings(Exam((Item("schema", "schema", schema),))):
+        if not evaluation.findings(Validation((Item("schema", "schema", schema),))):
             items.append(Item("result", "schema", schema))
-        for fault in evaluation.findings(Exam(tuple(items), result=value)).values():
+        for fault in evaluation.findings(Validation(tuple(items), result=value)).values():
             assert 0 < len(fault.encode()) < 10_000
 
 

@@ -6,7 +6,10 @@ import json
 import pytest
 from hypothesis import strategies as st
 
-from procfab.kernel import decisions, desk, processes, visits
+from procfab.kernel.engine import decisions
+from procfab.kernel.observe import processes
+from procfab.kernel.query import reports
+from procfab.kernel.worker import service
 from procfab.throttle import Throttles
 from tests.support import invariants
 from tests.support.fuzzing import fuzzed, spoiled
@@ -47,7 +50,7 @@ _numbers = itertools.count()
 
 @pytest.fixture
 async def world(database, monkeypatch):
-    monkeypatch.setattr(desk, "LONG_POLL", 0)
+    monkeypatch.setattr(service, "LONG_POLL", 0)
     world = World(database.open(), defaults={"maxPods": 10**6})
     await world.declare("any", capabilities=GRANTS, failure={"retries": 1}, worker={"handler": "unused"})
     await world.start("expert", "any", type="Specialist")
@@ -90,7 +93,7 @@ class Subject:
         id = (await world.process(self.name)).id
         world.now += 6
         await world.kernel.run(lambda work: work.touch(work.process(id)))
-        for report in await world.kernel.run(visits.family, id, 100):
+        for report in await world.kernel.run(reports.family, id, 100):
             report.status.model_dump_json()
         await world.kernel.run(decisions.pending, NAMESPACE)
         await world.journal(self.name)

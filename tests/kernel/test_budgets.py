@@ -7,13 +7,13 @@ from decimal import Decimal
 import pytest
 from pydantic import ValidationError
 
-from procfab.kernel import retention
-from procfab.kernel.core import Kernel
-from procfab.kernel.meter import Meter, Refusal, close_orphans
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.maintenance import retention
+from procfab.kernel.worker.meter import Meter, Refusal, close_orphans
 from procfab.model.catalogue import Price
 from procfab.model.contract import Budget
-from procfab.model.records import Call, Request, Tally
+from procfab.model.records import Call, Request, SpendBucket
 from procfab.model.spend import Quote, Tokens
 from procfab.model.status import Usage
 from procfab.store.connection import StoreError
@@ -31,7 +31,7 @@ def quote(input=100, output=100, *, bound=None, flexible=False, price=PRICE):
 
 @pytest.fixture
 def meter(world):
-    return Meter(world.kernel, Signals(world.kernel))
+    return Meter(world.kernel, Wakeups(world.kernel))
 
 
 @pytest.fixture
@@ -70,7 +70,9 @@ async def spent(world, name):
 async def assert_nothing_is_held(world):
     assert not await world.find(Call)
     assert all(request.reserved == Usage() for request in await world.find(Request))
-    assert all((tally.reserved_tokens, tally.reserved_picodollars) == (0, 0) for tally in await world.find(Tally))
+    assert all(
+        (bucket.reserved_tokens, bucket.reserved_picodollars) == (0, 0) for bucket in await world.find(SpendBucket)
+    )
 
 
 async def test_spend_adds_up_exactly_through_every_ancestor(world, spend):
@@ -132,7 +134,7 @@ async def test_twenty_children_stay_within_a_nearly_spent_budget(world, meter, s
                     )
 
     await asyncio.gather(*[call_until_refused(await caller_of(world, child)) for child in children])
-    await world.settle()
+    await world.catch_up()
 
     tokens, usd = await spent(world, "boss")
     assert 1400 < tokens <= 1500 if "budget" in constraints else Decimal("0.000278") < usd <= Decimal("0.0003")
@@ -145,7 +147,7 @@ async def test_a_call_that_fits_only_once_another_settles_waits(world, meter, sp
     first, second = await start_tree(world, 2, budget={"tokens": 300})
     async with meter.reserve(await caller_of(world, first), quote()) as reservation:
         waiting = asyncio.create_task(spend(second))
-        await world.settle()
+        await world.catch_up()
         assert not waiting.done()
         reservation.tokens = Tokens(input=first_costs)
 
@@ -162,7 +164,7 @@ async def test_a_call_that_waits_for_room_is_not_a_stalled_turn(world, meter, sp
     first, second = (child.name for child in await world.children("boss"))
     async with meter.reserve(await caller_of(world, first), quote()):
         waiting = asyncio.create_task(spend(second))
-        await world.settle()
+        await world.catch_up()
         await world.wait("5s")
         assert [(await world.status(name)).phase for name in (first, second)] == ["Running"] * 2
     await waiting
@@ -181,12 +183,12 @@ async def test_the_stall_clock_starts_again_when_a_call_ends(world, meter):
 async def test_a_charge_is_told_apart_from_news_that_cannot_wait(world, spend):
     (child,) = await start_tree(world, 1, budget={"tokens": 300})
     heard = []
-    world.kernel.listeners.append(lambda news: news.processes and heard.append(news.is_routine))
+    world.kernel.commit_listeners.append(lambda changes: changes.processes and heard.append(changes.can_debounce))
 
     await spend(child)
     with pytest.raises(Refusal):
         await spend(child)
-    await world.settle()
+    await world.catch_up()
 
     assert heard[0] and not any(heard[1:])
 
@@ -195,7 +197,7 @@ async def test_a_call_that_gives_up_waiting_holds_nothing(world, meter, spend):
     await start(world, budget={"tokens": 300})
     async with meter.reserve(await caller_of(world, "agent"), quote()):
         waiting = asyncio.create_task(spend("agent"))
-        await world.settle()
+        await world.catch_up()
         waiting.cancel()
         await asyncio.wait([waiting])
     await assert_nothing_is_held(world)
@@ -292,7 +294,7 @@ async def test_a_contract_that_spawns_itself_is_charged_once_a_day(world, spend)
     (child,) = await world.children("nest")
     await spend(child.name)
     await spend(child.name)
-    assert [tally.tokens for tally in await world.find(Tally)] == [400]
+    assert [bucket.tokens for bucket in await world.find(SpendBucket)] == [400]
 
 
 async def test_the_warning_comes_at_80_percent_and_is_reported_once(world, spend):
@@ -302,7 +304,7 @@ async def test_the_warning_comes_at_80_percent_and_is_reported_once(world, spend
     warnings = [await spend(child, 0, 1), await spend(child, 1, 1)]
 
     assert warnings == ['the request of process "boss" has used 800 of its 1000 tokens'] * 2
-    assert [notice.process.name for notice in world.notices if notice.reason == "BudgetLow"] == ["boss"]
+    assert [event.process.name for event in world.kubernetes_events if event.reason == "BudgetLow"] == ["boss"]
 
 
 async def test_in_a_resident_the_budget_ends_the_request_and_the_next_starts_afresh(world, spend):
@@ -312,7 +314,7 @@ async def test_in_a_resident_the_budget_ends_the_request_and_the_next_starts_afr
     await spend("agent")
     with pytest.raises(Refusal):
         await spend("agent")
-    await world.settle()
+    await world.catch_up()
 
     await spend("agent")
 

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import retention, upkeep
+from procfab.kernel.maintenance import retention
+from procfab.kernel.query import inventory
 from procfab.model.records import Entry, Payload, Process, Request
 from procfab_worker import ChildFailed, Denied, Invalid
 from tests.support.handlers import broken, echo, nap, outcome, stuck
@@ -99,7 +100,7 @@ async def test_a_parent_that_loses_its_pod_after_spawning_reattaches(family):
     await family.start("parent")
     await family.lose_pod("parent")
     go_on.set()
-    await family.settle()
+    await family.catch_up()
     status = await family.status("parent")
     assert (status.result, status.attempts, len(await family.children("parent"))) == (3, 1, 3)
 
@@ -173,9 +174,9 @@ async def test_a_worker_cannot_reach_another_processs_children(family):
 async def test_children_expire_after_the_roots_request_and_deletion_leaves_nothing_behind(family):
     await family.start("parent", input={"contract": "nap", "inputs": ["1m", "50m"]})
     await family.wait("1h49m")
-    assert await family.kernel.run(upkeep.expired_children) == []
+    assert await family.kernel.run(inventory.expired_children) == []
     await family.wait("1m")
-    expired = await family.kernel.run(upkeep.expired_children)
+    expired = await family.kernel.run(inventory.expired_children)
     assert len(expired) == 2
     for name in ["parent", *(child.name for child in expired)]:
         await family.delete(name)

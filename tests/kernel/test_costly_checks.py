@@ -1,6 +1,6 @@
 import asyncio
 
-from procfab.kernel import messages, processes
+from procfab.kernel.observe import messages, processes
 from procfab.model.process import ProcessSpec
 from procfab.model.records import Process
 from tests.support import costly
@@ -33,7 +33,7 @@ async def test_the_store_serves_others_and_keeps_nothing_of_a_change_that_waits_
     world = make_world(limits={"checkTime": "100s"})
     await world.contract("endless", echo, context=ENDLESS_INPUT)
     await world.contract("echo", echo, context={"inputSchema": {"type": "integer"}})
-    seen = processes.Sighting(NAMESPACE, "endless", "uid", 1, ProcessSpec(contract="endless", input=1))
+    seen = processes.ObservedProcess(NAMESPACE, "endless", "uid", 1, ProcessSpec(contract="endless", input=1))
     waiting = asyncio.create_task(world.kernel.run(processes.observe, seen))
     assert (await world.start("echo", input=1)).result == 1
     assert not waiting.done()
@@ -52,7 +52,7 @@ async def test_a_mailbox_full_of_bad_inputs_is_judged_in_a_few_tries(world):
         messages.withdraw(work, first)
 
     await world.kernel.run(withdraw)
-    await world.settle()
+    await world.catch_up()
     assert len(tries) <= 8  # four, each of which PostgreSQL may start twice
     assert {(await world.message(id)).reason for id in bad} == {"InvalidInput"}
     assert (await world.message(last)).phase == "Running"

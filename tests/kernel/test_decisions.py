@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import decisions, tool_calls
-from procfab.kernel.facts import ToolCallDue
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.engine import decisions
+from procfab.kernel.txn.domain_events import ToolCallDue
 from procfab.model.records import Call
 from procfab.model.values import BadValue
 from procfab_worker import Denied
@@ -17,7 +18,7 @@ async def pending(world):
 
 async def decide(world, name, approve=True, user="on-call", **more):
     await world.kernel.run(decisions.decide, NAMESPACE, name, user, approve=approve, **more)
-    await world.settle()
+    await world.catch_up()
     return await world.status(name)
 
 
@@ -115,7 +116,9 @@ async def test_each_call_to_a_guarded_tool_needs_its_own_approval(world):
         return first.text
 
     due = []
-    world.kernel.listeners.append(lambda news: due.extend(f.call for f in news.facts if isinstance(f, ToolCallDue)))
+    world.kernel.commit_listeners.append(
+        lambda changes: due.extend(f.call for f in changes.domain_events if isinstance(f, ToolCallDue))
+    )
     await world.contract(
         "file", file, capabilities={"tools": [{"server": "git", "allow": ["*"], "approve": ["create_*"]}]}
     )
@@ -127,7 +130,7 @@ async def test_each_call_to_a_guarded_tool_needs_its_own_approval(world):
     await decide(world, "file")
     assert (await world.kernel.run(tool_calls.claim, due[0])).arguments == {"title": "Hi"}
     await world.kernel.run(tool_calls.finish, call.id, {"content": [{"type": "text", "text": "filed"}]})
-    await world.settle()
+    await world.catch_up()
     assert ((await decide(world, "file", False)).result, due) == ("filed", [call.id])
 
 

@@ -64,7 +64,7 @@ async def test_a_failed_hook_is_reported_and_changes_nothing(world, hooks, exist
         await world.contract("hook", broken)
     await world.contract("main", echo, hooks=hooks)
     assert outcome(await world.start("main", input=1)) == ("Succeeded", "Completed")
-    assert [notice.process.name for notice in world.notices if notice.reason == "HookFailed"] == ["main"]
+    assert [event.process.name for event in world.kubernetes_events if event.reason == "HookFailed"] == ["main"]
 
 
 async def test_hooks_run_for_each_request_outside_the_limits_on_children(world):

@@ -16,24 +16,19 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from procfab.kernel import (
-    attempts,
-    callers,
-    contracts,
-    decisions,
-    messages,
-    pods,
-    processes,
-    retention,
-    tool_calls,
-    turns,
-)
-from procfab.kernel.core import Kernel
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.engine import decisions
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.lifecycle import attempts
+from procfab.kernel.maintenance import retention
+from procfab.kernel.observe import contracts, messages, processes
+from procfab.kernel.pods import identity, pods
+from procfab.kernel.worker import turns
 from procfab.model import protocol
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
-from procfab.model.records import Alarm, Call, Decision, Event, Pod, Process, Request, Role
+from procfab.model.records import Alarm, Call, Decision, MailboxEvent, Pod, Process, Request, Role
 from procfab.rules import failure
 from procfab.store.transaction import at_most
 from tests.support import invariants
@@ -180,14 +175,14 @@ class Fabric(RuleBasedStateMachine):
     @rule(name=st.sampled_from(sorted(ROOTS)))
     def create(self, name):
         spec = ProcessSpec.model_validate({"contract": "main", "input": 0} | ROOTS[name])
-        self.run(processes.observe, processes.Sighting(NS, name, f"uid-{next(self.ids)}", 1, spec))
+        self.run(processes.observe, processes.ObservedProcess(NS, name, f"uid-{next(self.ids)}", 1, spec))
 
     @rule(name=st.sampled_from(sorted(ROOTS)))
     def send(self, name):
         if process := self.one(Process, 0, name=name, deleted=False):
-            letter = messages.Letter(id := f"m{next(self.ids)}", id, 1)
+            observed = messages.ObservedMessage(id := f"m{next(self.ids)}", id, 1)
             for _ in range(2):
-                self.run(messages.accept, NS, name, process.uid, [letter])
+                self.run(messages.accept, NS, name, process.uid, [observed])
             self.history.accepted.add(id)
 
     @rule(index=pick)
@@ -203,7 +198,10 @@ class Fabric(RuleBasedStateMachine):
             self.run(processes.observe_absence, NS, process.name)
         elif process and process.uid:
             spec = process.spec.model_copy(update={"suspend": False} if change == "resume" else {change: True})
-            self.run(processes.observe, processes.Sighting(NS, process.name, process.uid, process.generation + 1, spec))
+            self.run(
+                processes.observe,
+                processes.ObservedProcess(NS, process.name, process.uid, process.generation + 1, spec),
+            )
 
     @rule(seconds=st.sampled_from([1, 10, 61, 600, 7200]))
     def pass_time(self, seconds):
@@ -221,7 +219,7 @@ class Fabric(RuleBasedStateMachine):
         for child in self.rows(Process, uid=None, deleted=False):
             self.run(
                 processes.observe,
-                processes.Sighting(NS, child.name, f"uid-{child.id}", 1, child.spec, child_id=child.id),
+                processes.ObservedProcess(NS, child.name, f"uid-{child.id}", 1, child.spec, child_id=child.id),
             )
         for pod in self.rows(Pod):
             if pod.fenced_at is not None:
@@ -229,8 +227,8 @@ class Fabric(RuleBasedStateMachine):
         for pod in self.rows(Pod, uid=None, fenced_at=None):
             self.run(pods.record_creation, pod.id, "uid")
             self.run(pods.record_rights, pod.id)
-            with suppress(callers.Fenced):
-                self.run(turns.hello, callers.Caller(NS, pod.name, "uid"))
+            with suppress(identity.Fenced):
+                self.run(turns.hello, identity.PodIdentity(NS, pod.name, "uid"))
 
     @rule(index=pick)
     def make_a_tool_call(self, index):
@@ -252,16 +250,16 @@ class Fabric(RuleBasedStateMachine):
             self.reconcile()
             if pod := self.one(Pod, index := dice.randrange(1000), fenced_at=None, bound=True):
                 steps = dice.choices(step_choices, k=dice.randint(0, 3))
-                with suppress(callers.Fenced):
+                with suppress(identity.Fenced):
                     self.take_a_turn(pod, index // 7, steps, dice.choice(endings), twice=dice.random() < 0.3)
                 self.everything_holds()
 
     def take_a_turn(self, pod, index, steps, ending, twice):
-        caller = callers.Caller(NS, pod.name, "uid")
+        caller = identity.PodIdentity(NS, pod.name, "uid")
         turn = self.run(turns.take, caller)
         if turn is None:
             return
-        (request,) = self.rows(Request, id=self.rows(Event, id=turn["id"])[0].request)
+        (request,) = self.rows(Request, id=self.rows(MailboxEvent, id=turn["id"])[0].request)
         finished = turn["finished"]
         for step in steps:
             children = self.rows(Process, parent_request=request.id, parent_epoch=request.epoch, role=Role.CHILD)
@@ -310,7 +308,7 @@ class Fabric(RuleBasedStateMachine):
         for name in read:  # awaiting an exit again reads it; only the first time consumes it
             self.history.consumed[name, request.epoch] = self.history.consumed[name, request.epoch] or 1
         if twice:
-            with suppress(callers.TurnOver):
+            with suppress(identity.TurnOver):
                 self.run(turns.commit, caller, call)
                 raise AssertionError("a turn committed twice")
 

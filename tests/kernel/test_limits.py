@@ -95,7 +95,7 @@ async def test_a_refused_pod_spends_no_attempt_and_no_time(world):
         assert outcome(await world.start(name, "echo")) == ("Pending", "PodRefused")
     await world.wait("7d")
     world.quota = None
-    await world.settle()
+    await world.catch_up()
     assert [((s := await world.status(name)).phase, s.attempts) for name in "ab"] == [("Succeeded", 1)] * 2
 
 
@@ -107,10 +107,10 @@ async def test_a_500_way_fan_out_fits_the_default_limits(world):
 
 async def test_the_longest_key_of_a_step_fits_the_stores_indexes(world):
     """PostgreSQL indexes at most 2,704 bytes, and these neither compress nor stay short as ASCII."""
-    letters = random.Random(1).choices(range(0x10000, 0x110000), k=400)
+    batch = random.Random(1).choices(range(0x10000, 0x110000), k=400)
 
     async def keyed(ctx, key):
         return await ctx.step(key, lambda: "done", idempotent=False)
 
     await world.contract("keyed", keyed)
-    assert (await world.start("keyed", input="".join(map(chr, letters)))).result == "done"
+    assert (await world.start("keyed", input="".join(map(chr, batch)))).result == "done"

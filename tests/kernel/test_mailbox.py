@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import contracts
+from procfab.kernel.observe import contracts
 from procfab.model.reasons import Cause
 from tests.support.handlers import count, echo, nap, outcome
 from tests.support.world import NAMESPACE, RESIDENT, hang
@@ -44,7 +44,7 @@ async def test_a_turn_longer_than_the_idle_timeout_is_not_cut_off(world):
     await world.start("slow")
     await world.wait("30m")
     done.set()
-    await world.settle()
+    await world.catch_up()
     assert ((await world.status("slow")).result, world.pods_started) == ("done", 1)
 
 

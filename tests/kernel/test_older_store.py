@@ -75,7 +75,7 @@ async def test_a_tree_that_has_finished_since_stands_and_is_not_run_again(world,
     saved = await back_up(database)
     await world.wait("30m")
     later = await restart(saved, await objects_of(world))
-    assert (await standings(later), later.pods_started, later.notices) == (["stands"] * 3, 0, [])
+    assert (await standings(later), later.pods_started, later.kubernetes_events) == (["stands"] * 3, 0, [])
 
 
 @pytest.mark.parametrize("parent_shows_it", [True, False])

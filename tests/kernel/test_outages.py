@@ -10,15 +10,16 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import ApiClient, Configuration
 
-from procfab.kernel import model_calls, turns
-from procfab.kernel.core import Kernel
-from procfab.kernel.presence import LATE
+from procfab.kernel.calls import model_calls
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.maintenance.membership import LATE
+from procfab.kernel.worker import turns
 from procfab.kube.client import ApiError, Client
 from procfab.model import kinds
 from procfab.model.protocol import Heartbeat
 from procfab.model.records import Call
 from procfab.model.spend import Quote
-from procfab.server.roles import Alone
+from procfab.server.roles import SoleRole
 from procfab.store.connection import StoreError
 from tests.support.handlers import stuck
 from tests.support.world import World
@@ -69,7 +70,7 @@ async def alone(kernel):
         caught_up()
 
     tasks = []
-    role = Alone(SimpleNamespace(kernel=kernel), SimpleNamespace(lead=lead))
+    role = SoleRole(SimpleNamespace(kernel=kernel), SimpleNamespace(lead=lead))
     try:
         await role.start(lambda job: tasks.append(asyncio.create_task(job)))
         await asyncio.sleep(0)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import callers
+from procfab.kernel.pods import identity
 from procfab.model.reasons import Cause
 from procfab.rules.failure import Crashed
 from procfab_worker import OutcomeUnknown
@@ -26,7 +26,7 @@ async def test_a_lost_turn_comes_again_with_the_state_from_before_and_its_finish
     message = await world.send("work", "b")
     await world.lose_pod("work")
     go_on.set()
-    await world.settle()
+    await world.catch_up()
     status = await world.message(message)
     assert (status.result, status.attempts, ran) == (["a", "b"], 1, ["a", "b"])
 
@@ -37,10 +37,10 @@ async def test_a_lost_pods_calls_are_refused(world):
     (old,) = world.pods.values()
     await world.lose_pod("stuck")
     (new,) = world.pods.values()
-    namesake = callers.Caller(new.caller.namespace, new.caller.name, "another-uid")
+    namesake = identity.PodIdentity(new.caller.namespace, new.caller.name, "another-uid")
     for caller in (old.caller, namesake):
-        with pytest.raises(callers.Fenced):
-            await world.desk.call(caller, "commit", {"turn": (await world.process("stuck")).turn, "answer": 1})
+        with pytest.raises(identity.Fenced):
+            await world.service.call(caller, "commit", {"turn": (await world.process("stuck")).turn, "answer": 1})
 
 
 async def test_a_pod_cannot_commit_another_processs_turn(world):
@@ -48,8 +48,8 @@ async def test_a_pod_cannot_commit_another_processs_turn(world):
     await world.start("first", "stuck")
     (pod,) = world.pods.values()
     await world.start("second", "stuck")
-    with pytest.raises(callers.TurnOver):
-        await world.desk.call(pod.caller, "commit", {"turn": (await world.process("second")).turn, "answer": 1})
+    with pytest.raises(identity.TurnOver):
+        await world.service.call(pod.caller, "commit", {"turn": (await world.process("second")).turn, "answer": 1})
 
 
 async def test_free_pod_losses_are_bounded(make_world):

@@ -1,11 +1,13 @@
 import pytest
 
-from procfab.kernel import decisions, retention, visits
-from procfab.model.records import Decision, Entry, Payload, Piece, Process, Request, Role
+from procfab.kernel.engine import decisions
+from procfab.kernel.maintenance import retention
+from procfab.kernel.query import reports
+from procfab.model.records import Decision, Entry, OutputChunk, Payload, Process, Request, Role
 from tests.support.handlers import echo
 from tests.support.world import NAMESPACE, RESIDENT
 
-TABLES = (Process, Request, Entry, Piece, Payload, Decision)
+TABLES = (Process, Request, Entry, OutputChunk, Payload, Decision)
 
 
 async def talk(ctx, input):
@@ -34,9 +36,9 @@ async def chat(world):
 
 async def post(world, input, key=None):
     """Sends a message as the HTTP API does, with no object."""
-    address = visits.Address(NAMESPACE, "talk", (await world.process("talk")).uid)
-    report = await world.kernel.run(visits.send, address, "caller", f'"{input}"', key)
-    await world.settle()
+    address = reports.Address(NAMESPACE, "talk", (await world.process("talk")).uid)
+    report = await world.kernel.run(reports.send, address, "caller", f'"{input}"', key)
+    await world.catch_up()
     return report.request.id
 
 
@@ -124,7 +126,7 @@ async def test_a_finished_run_is_kept_whole_until_it_is_deleted(world):
     empty = await sizes(world)
     await world.start("talk", input="ask")
     await world.kernel.run(decisions.decide, NAMESPACE, "talk", "someone", approve=True)
-    await world.settle()
+    await world.catch_up()
     whole = await sizes(world)
 
     await after(world, "365d")

@@ -1,6 +1,6 @@
 import pytest
 
-from procfab.kernel import attempts
+from procfab.kernel.lifecycle import attempts
 from procfab.model.reasons import Cause
 from procfab.model.records import Pod
 from procfab.rules.failure import Crashed
@@ -122,7 +122,7 @@ async def test_a_recovery_can_stand_in_for_a_worker_that_never_started(world):
     (pod,) = await world.find(Pod)
     world.quota = None
     await world.kernel.run(attempts.pod_ended, pod.id, Crashed(Cause("StartFailed", "no image")))
-    await world.settle()
+    await world.catch_up()
     assert (await world.status("main")).result == "by hand"
 
 

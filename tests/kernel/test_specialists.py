@@ -1,7 +1,9 @@
 import pytest
 
-from procfab.kernel import contracts, purses, retention
-from procfab.kernel.core import Kernel
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.ledger import budget_scopes
+from procfab.kernel.maintenance import retention
+from procfab.kernel.observe import contracts
 from procfab.model.records import Request
 from procfab_worker import ChildFailed, Deadlock
 from tests.support.handlers import count, echo, nap, outcome
@@ -191,5 +193,5 @@ async def test_the_hook_of_an_ask_can_spend_after_the_askers_contract_has_gone(o
     await retention.purge(office.kernel)
     (request,) = await office.find(Request, finished_at=None)
     restarted = Kernel(office.store, office.kernel.settings, office.kernel.clock)
-    found = await restarted.run(lambda work: purses.for_models(work, work.request(request.id)))
-    assert len({purse.payer for purse in found}) == 3
+    found = await restarted.run(lambda work: budget_scopes.for_models(work, work.request(request.id)))
+    assert len({scope.payer for scope in found}) == 3

@@ -79,7 +79,7 @@ async def test_a_resident_wakes_itself_at_most_ten_times_without_outside_input(w
     await world.contract("clock", wind_up, on_alarm)
     await world.start("clock", input=1, **RESIDENT)
     await world.wait("2d")
-    assert (len(wakes), world.notices[-1].reason) == (10, "SelfWakeLimit")
+    assert (len(wakes), world.kubernetes_events[-1].reason) == (10, "SelfWakeLimit")
     await world.ask("clock")
     await world.wait("2d")
     assert len(wakes) == 20
@@ -191,7 +191,7 @@ async def test_suspension_waits_for_a_side_effect_to_finish(world):
     await world.start("pay")
     assert (await world.edit("pay", suspend=True)).pod
     charged.set()
-    await world.settle()
+    await world.catch_up()
     assert not world.pods
     assert (await world.edit("pay", suspend=False)).result == "paid"
 

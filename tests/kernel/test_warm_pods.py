@@ -2,8 +2,11 @@ import asyncio
 
 import pytest
 
-from procfab.kernel import attempts, callers, contracts, model_calls
-from procfab.kernel.facts import PodStarted
+from procfab.kernel.calls import model_calls
+from procfab.kernel.lifecycle import attempts
+from procfab.kernel.observe import contracts
+from procfab.kernel.pods import identity
+from procfab.kernel.txn.domain_events import PodStarted
 from procfab.model.reasons import Cause
 from procfab.model.records import Pod
 from procfab.rules.failure import Crashed
@@ -18,7 +21,9 @@ async def unclaimed(world):
 @pytest.fixture
 def starts(world):
     seen = []
-    world.kernel.listeners.append(lambda news: seen.extend(f.was_warm for f in news.facts if isinstance(f, PodStarted)))
+    world.kernel.commit_listeners.append(
+        lambda changes: seen.extend(f.was_warm for f in changes.domain_events if isinstance(f, PodStarted))
+    )
     return seen
 
 
@@ -53,10 +58,10 @@ async def test_warm_pods_serve_spawns_and_wake_ups(world, starts):
 async def test_an_unclaimed_pod_can_use_nothing(world):
     await world.contract("echo", echo, worker={"warm": 1}, capabilities={"models": ["fast"]})
     (pod,) = world.pods.values()
-    with pytest.raises(callers.Fenced, match="until a process claims it"):
+    with pytest.raises(identity.Fenced, match="until a process claims it"):
         await world.kernel.run(model_calls.grant, pod.caller)
-    with pytest.raises(callers.Fenced):
-        await world.desk.call(pod.caller, "commit", {"turn": "any"})
+    with pytest.raises(identity.Fenced):
+        await world.service.call(pod.caller, "commit", {"turn": "any"})
 
 
 async def test_the_pool_rolls_with_the_contract_and_goes_with_it(world):
@@ -67,7 +72,7 @@ async def test_the_pool_rolls_with_the_contract_and_goes_with_it(world):
     assert (await world.start("task")).result == "new"
     await world.wait("1s")
     await world.kernel.run(contracts.observe, NAMESPACE, "task", None)
-    await world.settle()
+    await world.catch_up()
     assert not world.pods
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from procfab.kernel.core import Kernel
+from procfab.kernel.engine.kernel import Kernel
 from procfab.kube.cache import Cache
 from procfab.model import kinds
 from procfab.server.metrics import Metrics

@@ -5,9 +5,9 @@ import json
 import pytest
 from aiohttp.test_utils import TestServer
 
-from procfab.kernel import tool_calls
-from procfab.kernel.meter import Meter
-from procfab.kernel.signals import Signals
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.worker.meter import Meter
 from procfab.model import kinds
 from procfab.model.catalogue import Price
 from procfab.model.settings import Tracing
@@ -32,10 +32,10 @@ async def trace(world):
 
     def start(sample_ratio=1):
         if tracers:
-            world.kernel.listeners.remove(tracers[-1].hear)
+            world.kernel.commit_listeners.remove(tracers[-1].on_commit)
         settings = Tracing.model_validate({"endpoint": str(receiver.make_url("/")), "sampleRatio": sample_ratio})
         tracers.append(Tracer(settings, admin.catalogue))
-        world.kernel.listeners.append(tracers[-1].hear)
+        world.kernel.commit_listeners.append(tracers[-1].on_commit)
         return received
 
     async with TestServer(otlp.application(spans)) as receiver:
@@ -86,7 +86,7 @@ async def test_model_and_tool_calls_are_spans_in_the_genai_conventions(world, tr
     async def on_input(ctx, input):
         await asyncio.gather(ctx.call_tool("kit", "echo", {"text": "private"}), hang())
 
-    received, meter = trace(), Meter(world.kernel, Signals(world.kernel))
+    received, meter = trace(), Meter(world.kernel, Wakeups(world.kernel))
     await world.contract("agent", on_input, capabilities=granting("*", models=["gpt"]))
     await world.start("agent")
     for limit in (100, 0):

@@ -66,7 +66,7 @@ async def kubernetes(tmp_path, monkeypatch):
 async def test_a_deletion_in_a_gap_is_found_once_the_watch_is_back(kubernetes, monkeypatch):
     monkeypatch.setattr(duties, "_RELIST_EVERY", 3600)
     monkeypatch.setattr(duties, "_BETWEEN_RELISTS", 0.01)
-    cache, kernel = Cache(), SimpleNamespace(listeners=[], settings=settings())
+    cache, kernel = Cache(), SimpleNamespace(commit_listeners=[], settings=settings())
 
     async def cached(*names):
         return sorted(obj["metadata"]["name"] for obj in cache.all(kinds.PROCESS)) == list(names)

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from procfab.model.contract import ContractSpec
-from procfab.reconciler.processes import _sighting
+from procfab.reconciler.processes import _observed
 
 DEEP = functools.reduce(lambda inner, _: {"a": inner}, range(220), {})
 
@@ -28,6 +28,6 @@ def test_a_contract_that_is_nested_too_deep_is_refused(part):
 )
 def test_a_part_of_a_process_that_cannot_be_read_is_named_and_left_out(part, words):
     metadata = {"namespace": "team", "name": "p", "uid": "u", "generation": 1}
-    seen = _sighting({"metadata": metadata, "spec": {"contract": "c", "terminate": True} | part, "status": {}}, "store")
+    seen = _observed({"metadata": metadata, "spec": {"contract": "c", "terminate": True} | part, "status": {}}, "store")
     assert words in seen.fault.message
     assert seen.spec.model_fields_set == {"contract", "terminate"}

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 from procfab.gateway.tools.runner import Runner
-from procfab.kernel.presence import Presence
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.maintenance.membership import Membership
 from procfab.server import draining, ports
 from procfab.server.draining import Drain
 from procfab.server.ports import Ports
@@ -33,8 +33,8 @@ class Server:
         self.entered.append(name := request.match_info["name"])
         if name == "slow":
             await self.released.wait()
-        elif signals := {"worker": self.drain.workers, "caller": self.drain.callers}.get(name):
-            await signals.poll("nothing", lambda: asyncio.sleep(0), FOR_EVER)
+        elif wakeups := {"worker": self.drain.workers, "caller": self.drain.callers}.get(name):
+            await wakeups.poll("nothing", lambda: asyncio.sleep(0), FOR_EVER)
         return web.Response(text=name * (2**22 if name == "large" else 1))
 
     async def call(self, name):
@@ -58,7 +58,7 @@ async def server(other, servers, monkeypatch):
             aclosing(Ports(Throttles(settings().limits), "127.0.0.1")) as open,
             aiohttp.ClientSession() as session,
         ):
-            drain = Drain(open, runner, Signals(other), Signals(other))
+            drain = Drain(open, runner, Wakeups(other), Wakeups(other))
             server, app = Server(drain, session, holder.getsockname()[1]), web.Application()
             app.router.add_post("/{name}", server.handle)
             await open.open(app, server.port)
@@ -136,7 +136,7 @@ async def test_it_waits_for_a_tool_call_that_nobody_is_on_the_line_for(world, se
 
 async def test_past_its_patience_it_says_so_and_the_call_ends_as_unknown(world, other, server, hosted, caplog):
     await server.drain.run(0.1, linger=0)
-    await Presence(other, "pod").sign_out()
+    await Membership(other, "pod").sign_out()
 
     assert (await ended(world, "c")).result == "unknown"
     assert "drainSeconds" in caplog.text

@@ -5,7 +5,8 @@ import copy
 
 import pytest
 
-from procfab.kernel import contracts, terms
+from procfab.kernel.observe import contracts
+from procfab.kernel.txn import terms
 from procfab.kube import lease as lease_module
 from procfab.kube.client import ApiError, Client
 from procfab.kube.lease import Lease

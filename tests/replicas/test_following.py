@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from procfab.kernel.cues import Topic
+from procfab.kernel.txn.notifications import Topic
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds

@@ -6,10 +6,13 @@ import random
 import pytest
 
 from procfab.gateway.tools.runner import Runner
-from procfab.kernel import cues, desk, model_calls, visits
-from procfab.kernel.cues import Cue, Topic
-from procfab.kernel.meter import Meter, Refusal
-from procfab.kernel.signals import Signals
+from procfab.kernel.calls import model_calls
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.query import reports
+from procfab.kernel.txn import notifications
+from procfab.kernel.txn.notifications import Notification, Topic
+from procfab.kernel.worker import service
+from procfab.kernel.worker.meter import Meter, Refusal
 from procfab.model.records import Call, Request
 from procfab.model.spend import Quote, Tokens
 from procfab.model.status import Usage
@@ -24,24 +27,24 @@ MODELS = {"models": ["gpt"]}
 
 @pytest.fixture(autouse=True)
 def nobody_looks_again_by_the_clock(monkeypatch):
-    monkeypatch.setattr(desk, "LONG_POLL", FOR_EVER)
+    monkeypatch.setattr(service, "LONG_POLL", FOR_EVER)
     monkeypatch.setattr(model_calls, "LOOK_AGAIN", FOR_EVER)
 
 
-def cue(work, *given):
-    work.cues += given
+def notification(work, *given):
+    work.notifications += given
 
 
 async def send(kernel, process, input):
-    address = visits.Address(process.namespace, process.name, process.uid)
-    return (await kernel.run(visits.send, address, "test", input, None)).request.id
+    address = reports.Address(process.namespace, process.name, process.uid)
+    return (await kernel.run(reports.send, address, "test", input, None)).request.id
 
 
 async def answer_to(kernel, request):
     async def look():
-        return (await kernel.run(visits.of_request, request)).result
+        return (await kernel.run(reports.of_request, request)).result
 
-    return await asyncio.wait_for(Signals(kernel).poll(request, look, FOR_EVER), 60)
+    return await asyncio.wait_for(Wakeups(kernel).poll(request, look, FOR_EVER), 60)
 
 
 async def test_a_message_to_one_replica_wakes_a_worker_at_another_and_its_answer_a_caller(replicas, world, other):
@@ -49,7 +52,7 @@ async def test_a_message_to_one_replica_wakes_a_worker_at_another_and_its_answer
     await world.start("c", input="first", **RESIDENT)
     process, ends = await world.process("c"), []
     for kernel in (world.kernel, other):
-        kernel.listeners.append(lambda news: ends.extend(request.id for _, request in news.ended))
+        kernel.commit_listeners.append(lambda changes: ends.extend(request.id for _, request in changes.ended))
 
     sent = []
     for number in range(1, 11):
@@ -67,20 +70,20 @@ async def test_the_reconciler_hears_of_a_process_that_another_replica_changed(re
 
     await send(other, await world.process("c"), "1")
 
-    await until(lambda: Cue(Topic.PROCESS, "team/c", can_wait=False) in replicas.heard[world.kernel])
+    await until(lambda: Notification(Topic.PROCESS, "team/c", can_wait=False) in replicas.heard[world.kernel])
 
 
-async def test_cues_come_once_and_in_order_however_many_and_only_with_a_commit(replicas, world, other):
-    many = [Cue(Topic.PROCESS, f"{'n' * 63}/{number:063}") for number in range(2000)]
+async def test_notifications_come_once_and_in_order_however_many_and_only_with_a_commit(replicas, world, other):
+    many = [Notification(Topic.PROCESS, f"{'n' * 63}/{number:063}") for number in range(2000)]
 
     def fails(work):
-        cue(work, Cue(Topic.PROCESS, "never/heard"))
+        notification(work, Notification(Topic.PROCESS, "never/heard"))
         raise LookupError
 
     with pytest.raises(LookupError):
         await other.run(fails)
-    await other.run(cue, *many)
-    await world.kernel.run(cue, last := Cue(Topic.PROCESS, "the/last"))
+    await other.run(notification, *many)
+    await world.kernel.run(notification, last := Notification(Topic.PROCESS, "the/last"))
 
     await until(lambda: all(len(heard) >= 2002 for heard in replicas.heard.values()))
     for heard in replicas.heard.values():
@@ -88,8 +91,8 @@ async def test_cues_come_once_and_in_order_however_many_and_only_with_a_commit(r
 
 
 @pytest.mark.parametrize("line", ['["a later topic", "x", false]', '["process", "x", false, "more"]', "{", "1"])
-def test_a_cue_that_cannot_be_read_means_look_at_everything(line):
-    assert cues.unpack(f"sender\n{line}") == ("sender", [Cue(Topic.EVERYTHING)])
+def test_a_notification_that_cannot_be_read_means_look_at_everything(line):
+    assert notifications.unpack(f"sender\n{line}") == ("sender", [Notification(Topic.EVERYTHING)])
 
 
 async def test_a_replica_that_lost_its_listening_connection_looks_at_everything_again(replicas, world, other):
@@ -98,9 +101,9 @@ async def test_a_replica_that_lost_its_listening_connection_looks_at_everything_
     request = await send(other, await world.process("c"), "1")
 
     async def has_ended():
-        return (await other.run(visits.of_request, request)).phase.final
+        return (await other.run(reports.of_request, request)).phase.final
 
-    waiting = asyncio.create_task(Signals(other).poll(request, has_ended, FOR_EVER))
+    waiting = asyncio.create_task(Wakeups(other).poll(request, has_ended, FOR_EVER))
     listeners = "query LIKE 'LISTEN %' OR query = 'SELECT 1'"
     url_file = replicas.database.url_file
     hidden = url_file.rename(url_file.with_suffix(".hidden"))  # so that it cannot connect again just yet
@@ -120,7 +123,7 @@ async def test_a_budget_is_exact_under_parallel_calls_through_two_replicas(world
     await world.contract("agent", stuck, capabilities=MODELS)
     await world.contract("boss", spread, delegates=["agent"], constraints={limit: {"tokens": 3000}})
     await world.start("boss")
-    meters = [Meter(kernel, Signals(kernel)) for kernel in (world.kernel, other)]
+    meters = [Meter(kernel, Wakeups(kernel)) for kernel in (world.kernel, other)]
     chance, billed = random.Random(2), {meter: [] for meter in meters}
 
     async def call_until_refused(meter, caller):

@@ -75,8 +75,8 @@ def test_what_lies_above_the_ceiling_is_named(namespace, asked, excess):
 def test_rules_pass_exactly_when_the_ceiling_allows_every_call_that_they_allow():
     dice = random.Random(1)
 
-    def some(letters, least=1):
-        return dice.sample(letters, dice.randint(least, 2))
+    def some(batch, least=1):
+        return dice.sample(batch, dice.randint(least, 2))
 
     def rules(most):
         return [

@@ -4,7 +4,7 @@ from procfab.model.contract import ContractSpec, Resources
 from procfab.model.process import ProcessType
 from procfab.model.values import dump
 from procfab.rules import contracts, evaluation, resources, success
-from procfab.rules.exams import Exam
+from procfab.rules.validations import Validation
 
 SCRIPT = "async def on_input(ctx, input): ..."
 
@@ -14,12 +14,12 @@ def spec(**fields):
 
 
 def invalid(**fields):
-    return contracts.invalid("c", spec(**fields), evaluation.findings(contracts.exam(spec(**fields))))
+    return contracts.invalid("c", spec(**fields), evaluation.findings(contracts.validation(spec(**fields))))
 
 
 def answer_fault(result, **fields):
     items = tuple(success.of_answer(spec(**fields), ProcessType.EPHEMERAL))
-    return success.feedback(evaluation.findings(Exam(items, '"in"', dump(result))))
+    return success.feedback(evaluation.findings(Validation(items, '"in"', dump(result))))
 
 
 def secret(**place):

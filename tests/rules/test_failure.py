@@ -2,7 +2,7 @@ import pytest
 
 from procfab.model.contract import Failure
 from procfab.model.fields import seconds
-from procfab.rules.failure import Blocked, Crashed, Lost, examine, retry_delay
+from procfab.rules.failure import Blocked, Crashed, Lost, diagnose, retry_delay
 
 
 def pod(worker=None, deleted=False, others=(), **status):
@@ -58,7 +58,7 @@ LOW_NODE = "The node was low on resource: memory. Container worker was using 90M
     ],
 )
 def test_whose_doing_a_pods_trouble_is(seen, kind, reason):
-    finding = examine(seen)
+    finding = diagnose(seen)
     assert (finding and type(finding), finding and finding.cause.reason) == (kind, reason)
 
 

@@ -3,13 +3,13 @@ import json
 import pytest
 
 from procfab.rules import evaluation
-from procfab.rules.exams import Exam, Item
+from procfab.rules.validations import Item, Validation
 
 
 def fault(schema, value, kind="result"):
     text, source = json.dumps(value), json.dumps(schema)
     items = (Item("schema", "schema", source), Item(kind, "value", source))
-    found = evaluation.findings(Exam(items, text, text))
+    found = evaluation.findings(Validation(items, text, text))
     assert "schema" not in found
     return found.get("value")
 

@@ -10,7 +10,7 @@ import pytest
 from procfab.model.catalogue import Price
 from procfab.model.reasons import Cause
 from procfab.model.spend import Quote, Tokens
-from procfab.rules.reservations import MIN_OUTPUT, Fit, MustWait, Purse, cost, fit
+from procfab.rules.reservations import MIN_OUTPUT, BudgetScope, Fit, MustWait, cost, fit
 
 seeds = pytest.mark.parametrize("seed", range(5))
 
@@ -32,9 +32,9 @@ def any_quote(chance):
     )
 
 
-def any_purses(chance):
+def any_scopes(chance):
     limits = {"tokens": Decimal(chance.randint(1, 30_000)), "usd": Decimal(chance.randint(1, 10**6)).scaleb(-6)}
-    return [Purse(what, limit, Decimal(0), Decimal(0), "it", "raise it") for what, limit in limits.items()]
+    return [BudgetScope(what, limit, Decimal(0), Decimal(0), "it", "raise it") for what, limit in limits.items()]
 
 
 def any_cost(chance, quote, decision, input):
@@ -45,24 +45,24 @@ def any_cost(chance, quote, decision, input):
     return cost(Tokens(**{chance.choice(["input", "cached", "cache_written"]): input}, output=output), quote.price)
 
 
-def moved(purses, field, usage, sign=1):
-    return [replace(p, **{field: getattr(p, field) + sign * getattr(usage, p.what)}) for p in purses]
+def moved(scopes, field, usage, sign=1):
+    return [replace(p, **{field: getattr(p, field) + sign * getattr(usage, p.what)}) for p in scopes]
 
 
 def run(chance, input_of):
-    """Interleaves calls and settlements at random. Returns the purses, and each call's cost beyond its estimate."""
-    purses, under_way, excesses = any_purses(chance), [], []
+    """Interleaves calls and settlements at random. Returns the scopes, and each call's cost beyond its estimate."""
+    scopes, under_way, excesses = any_scopes(chance), [], []
     for step in range(1000):
         if under_way and (step > 60 or chance.random() < 0.4):
             quote, decision = under_way.pop(chance.randrange(len(under_way)))
             spent = any_cost(chance, quote, decision, input_of(quote))
-            purses = moved(moved(purses, "reserved", decision.reserve, -1), "spent", spent)
-            excesses.append({p.what: getattr(spent, p.what) - getattr(decision.likely_at_most, p.what) for p in purses})
+            scopes = moved(moved(scopes, "reserved", decision.reserve, -1), "spent", spent)
+            excesses.append({p.what: getattr(spent, p.what) - getattr(decision.likely_at_most, p.what) for p in scopes})
         elif step > 60:
-            return purses, excesses
-        elif isinstance(decision := fit(quote := any_quote(chance), purses), Fit):
+            return scopes, excesses
+        elif isinstance(decision := fit(quote := any_quote(chance), scopes), Fit):
             under_way.append((quote, decision))
-            purses = moved(purses, "reserved", decision.reserve)
+            scopes = moved(scopes, "reserved", decision.reserve)
         else:
             assert under_way or not isinstance(decision, MustWait), "it would wait for ever"
     raise AssertionError("the calls never ended")
@@ -72,31 +72,31 @@ def run(chance, input_of):
 def test_no_order_of_calls_overshoots_while_inputs_are_within_their_estimates(seed):
     chance = random.Random(seed)
     for _ in range(20):
-        purses, _ = run(chance, lambda quote: quote.input_estimate)
-        assert all(purse.spent <= purse.limit and purse.reserved == 0 for purse in purses)
+        scopes, _ = run(chance, lambda quote: quote.input_estimate)
+        assert all(scope.spent <= scope.limit and scope.reserved == 0 for scope in scopes)
 
 
 @seeds
 def test_inputs_at_their_bound_overshoot_by_no_more_than_one_calls_error(seed):
     chance = random.Random(seed)
     for _ in range(20):
-        purses, excesses = run(chance, lambda quote: quote.input_bound)
-        for purse in purses:
-            assert purse.spent - purse.limit <= max([0, *(excess[purse.what] for excess in excesses)])
+        scopes, excesses = run(chance, lambda quote: quote.input_bound)
+        for scope in scopes:
+            assert scope.spent - scope.limit <= max([0, *(excess[scope.what] for excess in excesses)])
 
 
 @seeds
 def test_a_call_without_a_limit_gets_the_largest_that_fits(seed):
     chance = random.Random(seed)
     for _ in range(200):
-        quote, purses = replace(any_quote(chance), is_flexible=True), any_purses(chance)
-        decision = fit(quote, purses)
+        quote, scopes = replace(any_quote(chance), is_flexible=True), any_scopes(chance)
+        decision = fit(quote, scopes)
         granted = decision.max_output if isinstance(decision, Fit) else min(quote.max_output, MIN_OUTPUT) - 1
         if isinstance(decision, Fit):
             assert min(quote.max_output, MIN_OUTPUT) <= granted <= quote.max_output
-            assert all(getattr(decision.likely_at_most, purse.what) <= purse.left for purse in purses)
+            assert all(getattr(decision.likely_at_most, scope.what) <= scope.left for scope in scopes)
         if granted < quote.max_output:
-            assert isinstance(fit(replace(quote, max_output=granted + 1, is_flexible=False), purses), Cause)
+            assert isinstance(fit(replace(quote, max_output=granted + 1, is_flexible=False), scopes), Cause)
 
 
 @seeds

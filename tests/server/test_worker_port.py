@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 from procfab import throttle
-from procfab.kernel import waits
-from procfab.model.records import Piece
+from procfab.kernel.lifecycle import waits
+from procfab.model.records import OutputChunk
 from procfab.server import ports
 from procfab.server.workers import MAX_BODY_BYTES
 from procfab.throttle import Throttles
@@ -117,7 +117,7 @@ async def test_the_runtime_waits_out_the_limit_and_loses_nothing(world, tmp_path
             await Worker(link).run()
     status = await world.status("busy")
     assert (status.result, status.attempts) == ("done", 1)
-    assert "".join(piece.value for piece in await world.find(Piece, order="position")) == "01234567891011"
+    assert "".join(chunk.value for chunk in await world.find(OutputChunk, order="position")) == "01234567891011"
     assert throttles.refusals["workers"] > 0
 
 
@@ -193,9 +193,9 @@ async def test_streamed_output_is_cut_at_its_limit_and_what_is_taken_back_is_not
     worker = await start(workers={"rate": 10**6, "open": 256})
     for offset in range(0, 9_000_000, 1_000_000):
         await worker.call("emit", offset=offset, text="x" * 1_000_000)
-    assert sum(len(piece.value) for piece in await world.find(Piece)) == 2**23
+    assert sum(len(chunk.value) for chunk in await world.find(OutputChunk)) == 2**23
     await worker.call("emit", offset=0, text="anew", reset=True)
-    assert [piece.value for piece in await world.find(Piece, order="position")] == [None, "anew"]
+    assert [chunk.value for chunk in await world.find(OutputChunk, order="position")] == [None, "anew"]
 
 
 async def test_an_address_keeps_only_its_oldest_connections(monkeypatch):

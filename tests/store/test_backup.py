@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from procfab.model.records import Payload, Tally
+from procfab.model.records import Payload, SpendBucket
 from procfab.store import archive, backup, bridge, schema
 from procfab.store.connection import StoreBusy, StoreError
 from tests.support.databases import KINDS, SqliteDatabase, back_up, restore
@@ -25,7 +25,7 @@ TEXTS = ["plain", 'a\0b\1\n\r\u2028"\\ æ😀', "x" * 100_000]
 async def fill(database, *names):
     store = database.open()
     await asyncio.gather(*(run(store, add(name, TEXTS[n % 3])) for n, name in enumerate(names)))
-    await run(store, lambda tx: tx.add(Tally(id="t", contract="c", minute=0.1, tokens=2**63 - 1)))
+    await run(store, lambda tx: tx.add(SpendBucket(id="t", contract="c", minute=0.1, tokens=2**63 - 1)))
     await store.close()
     return store.identity
 
@@ -81,7 +81,7 @@ async def test_the_commands_back_up_a_running_store_and_restore_a_stopped_one(da
 async def test_a_backup_is_of_one_moment_and_holds_up_no_writer(database, store):
     def write_both(tx):
         add("late")(tx)
-        tx.add(Tally(id="late", contract="c", minute=0.0))
+        tx.add(SpendBucket(id="late", contract="c", minute=0.0))
 
     class Slow(io.BytesIO):
         def write(self, line):

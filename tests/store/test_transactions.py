@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from procfab.model.records import Payload, Tally
+from procfab.model.records import Payload, SpendBucket
 from procfab.store import queries
 from procfab.store.connection import StoreError
 from procfab.store.transaction import Compare
@@ -66,20 +66,20 @@ async def test_ties_and_unordered_rows_go_by_id(store):
         assert [each.id for each in await run(store, lambda tx, order=order: tx.find(Payload, order=order))] == [*"abc"]
 
 
-def tally(id, tokens):
-    return lambda tx: tx.add(Tally(id=id, contract="c", minute=1_800_000_000.123456, tokens=tokens))
+def bucket(id, tokens):
+    return lambda tx: tx.add(SpendBucket(id=id, contract="c", minute=1_800_000_000.123456, tokens=tokens))
 
 
 async def test_numbers_keep_all_64_bits(store):
-    await run(store, tally("a", 2**63 - 1))
-    found = await run(store, lambda tx: tx.load(Tally, "a"))
+    await run(store, bucket("a", 2**63 - 1))
+    found = await run(store, lambda tx: tx.load(SpendBucket, "a"))
     assert (found.tokens, found.minute) == (2**63 - 1, 1_800_000_000.123456)
     assert await run(store, lambda tx: queries.spent_since(tx, "c", 0)) == [2**63 - 1, 0, 0, 0]
 
 
 @pytest.mark.parametrize(
     "change",
-    [add("a"), add("b", "\ud800"), lambda tx: tx.get(Payload, "\ud800"), tally("b", 2**63)],
+    [add("a"), add("b", "\ud800"), lambda tx: tx.get(Payload, "\ud800"), bucket("b", 2**63)],
     ids=["a key twice", "a lone surrogate", "one in a question", "65 bits"],
 )
 async def test_what_the_database_cannot_hold_fails_only_its_own_transaction(store, change):

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from procfab.kernel.gather import gather
-from procfab.model.records import Alarm, Call, Decision, Entry, Event, Pod, Process, Request, Role, Wait
-from procfab.rules.lifecycle import Rest, decide
+from procfab.kernel.engine.snapshots import take_snapshot
+from procfab.model.records import Alarm, Call, Decision, Entry, MailboxEvent, Pod, Process, Request, Role, Wait
+from procfab.rules.lifecycle import Rest, next_action
 
 
 @dataclass
@@ -18,7 +18,7 @@ class History:
 
 
 def check(work, history):
-    state = State(*map(work.tx.find, (Process, Request, Event, Pod, Alarm, Wait, Entry, Decision, Call)))
+    state = State(*map(work.tx.find, (Process, Request, MailboxEvent, Pod, Alarm, Wait, Entry, Decision, Call)))
     no_accepted_input_is_lost(state, history)
     each_exit_is_consumed_once(state, history)
     final_phases_never_change(state, history)
@@ -30,9 +30,9 @@ def check(work, history):
 def no_process_sleeps_past_its_next_step(work):
     for process in work.tx.find(Process, finished_at=None):
         if process.wake_at is None or process.wake_at > work.now:
-            snapshot = gather(work, process)
+            snapshot = take_snapshot(work, process)
             # A line releases one resting pod for each that joins it, not all that it might.
-            step = decide(replace(snapshot, crowd=replace(snapshot.crowd, has_line=False)), work.now)
+            step = next_action(replace(snapshot, capacity=replace(snapshot.capacity, has_queue=False)), work.now)
             assert isinstance(step, Rest), step
             assert step.until is None or process.wake_at <= step.until
 

@@ -13,8 +13,8 @@ from aiohttp import web
 from e2e.harness.scripted import ScriptedProvider
 from procfab.gateway.models.provider import Providers
 from procfab.gateway.models.routes import ModelRoutes
-from procfab.kernel.meter import Meter
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.worker.meter import Meter
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model.kinds import MODEL_ENDPOINT
@@ -98,7 +98,7 @@ class Gateway:
         async with ScriptedProvider().serving() as provider, aiohttp.ClientSession() as session:
             self = cls(world, provider)
             app = web.Application(client_max_size=MAX_BODY_BYTES)
-            meter = Meter(world.kernel, Signals(world.kernel))
+            meter = Meter(world.kernel, Wakeups(world.kernel))
             ModelRoutes(world.kernel, meter, self.catalogue, self.providers, self._identify).mount(app)
             runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
             await runner.setup()

@@ -1,6 +1,6 @@
 """The AgentProcesses and AgentMessages that Kubernetes would hold for a world, with their statuses up to date."""
 
-from procfab.kernel import views
+from procfab.kernel.query import statuses
 from procfab.kube import manifests
 from procfab.model.records import Process, Request
 from procfab.rules import conditions
@@ -24,13 +24,13 @@ def _process(work, process):
     spec = process.spec.model_dump(mode="json", exclude_defaults=True)
     obj = manifests.child(process, parent, None) if parent else {"metadata": {}, "spec": spec}
     obj["metadata"] |= {"namespace": process.namespace, "name": process.name, "uid": process.uid}
-    status = _status(work, views.of_process(work, process).status, process.phase, process.cause)
+    status = _status(work, statuses.of_process(work, process).status, process.phase, process.cause)
     return {"kind": "AgentProcess", **obj, "status": status | {"revision": process.revision}}
 
 
 def _message(work, request):
     namespace, name = request.message.split("/")
-    view = views.of_request(work, request)
+    view = statuses.of_request(work, request)
     return {
         "kind": "AgentMessage",
         "metadata": {"namespace": namespace, "name": name, "uid": request.id},

@@ -3,20 +3,20 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from procfab.kernel.core import Kernel
-from procfab.kernel.cues import Topic
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.txn.notifications import Topic
 from procfab.store.channel import Channel
 from tests.support.world import World
 from tests.tools.rig import until
 
 
 class Replicas(AsyncExitStack):
-    """`world` plays Kubernetes through the first. Its workers talk to `world.desk`, which may be any one's."""
+    """`world` plays Kubernetes through the first. Its workers talk to `world.service`, which may be any one's."""
 
     def __init__(self, database):
         super().__init__()
         self.database = database
-        self.heard = {}  # by kernel: every cue so far
+        self.heard = {}  # by kernel: every notification so far
 
     async def __aenter__(self):
         store = self.database.open()
@@ -43,9 +43,9 @@ class Replicas(AsyncExitStack):
         return task
 
     def names(self, kernel, topic):
-        return [cue.name for cue in self.heard[kernel] if cue.topic is topic]
+        return [notification.name for notification in self.heard[kernel] if notification.topic is topic]
 
     async def _connect(self, kernel):
-        kernel.watchers.append(self.heard.setdefault(kernel, []).extend)
-        self.spawn(kernel.hear_other_replicas())
+        kernel.subscribers.append(self.heard.setdefault(kernel, []).extend)
+        self.spawn(kernel.follow_other_replicas())
         await until(lambda: self.names(kernel, Topic.EVERYTHING))

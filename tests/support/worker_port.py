@@ -5,8 +5,9 @@ from contextlib import asynccontextmanager
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from procfab.kernel import pods, processes
-from procfab.kube.tokens import Tokens
+from procfab.kernel.observe import processes
+from procfab.kernel.pods import pods
+from procfab.kube.tokens import TokenReviewer
 from procfab.model.process import ProcessSpec
 from procfab.model.records import Pod
 from procfab.server import workers
@@ -23,7 +24,9 @@ class _Reviewer:
 
 @asynccontextmanager
 async def worker_port(world, throttles, routes=()):
-    app = workers.application(world.desk, Tokens(_Reviewer(), "workers", throttles.strangers), throttles.workers)
+    app = workers.application(
+        world.service, TokenReviewer(_Reviewer(), "workers", throttles.strangers), throttles.workers
+    )
     app.add_routes(routes)
     async with TestClient(TestServer(app, handler_cancellation=True)) as http:
         yield http
@@ -37,7 +40,7 @@ class ByHand:
 
     @classmethod
     async def of_new_process(cls, world, http, name, contract, **spec):
-        seen = processes.Sighting(NAMESPACE, name, f"uid-{name}", 1, ProcessSpec(contract=contract, **spec))
+        seen = processes.ObservedProcess(NAMESPACE, name, f"uid-{name}", 1, ProcessSpec(contract=contract, **spec))
         process = await world.kernel.run(processes.observe, seen)
         (pod,) = await world.find(Pod, process=process.id)
         await world.kernel.run(pods.record_creation, pod.id, f"uid-{pod.name}")

@@ -10,10 +10,13 @@ import json
 import sys
 from types import ModuleType
 
-from procfab.kernel import attempts, callers, contracts, messages, pods, pools, processes, views
-from procfab.kernel.core import Kernel
-from procfab.kernel.desk import Desk
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.lifecycle import attempts
+from procfab.kernel.observe import contracts, messages, processes
+from procfab.kernel.pods import identity, pods, pools
+from procfab.kernel.query import statuses
+from procfab.kernel.worker.service import WorkerService
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.fields import seconds
 from procfab.model.process import ProcessSpec
@@ -43,7 +46,7 @@ async def hang(until=None):
 class RunningPod:
     def __init__(self, world, record):
         self.world = world
-        self.caller = callers.Caller(record.namespace, record.name, f"uid-{record.name}")
+        self.caller = identity.PodIdentity(record.namespace, record.name, f"uid-{record.name}")
         self.hanging = None
         self.silent = False
         self.calls = []
@@ -55,10 +58,12 @@ class RunningPod:
         self.world.activity += 1
         self.calls.append(state := "rest" if name == "next" or body.get("park") else name)
         try:
-            return json.loads(json.dumps(await self.world.desk.call(self.caller, name, json.loads(json.dumps(body)))))
-        except callers.Fenced as error:
+            return json.loads(
+                json.dumps(await self.world.service.call(self.caller, name, json.loads(json.dumps(body))))
+            )
+        except identity.Fenced as error:
             raise protocol.Fenced(str(error)) from None
-        except callers.TurnOver as error:
+        except identity.TurnOver as error:
             raise protocol.TurnOver(str(error)) from None
         except BadValue as error:
             raise protocol.Refused(str(error)) from None
@@ -84,15 +89,15 @@ class World:
     def __init__(self, store, channel=None, **changes):
         self.now = 1_800_000_000.0
         self.activity = 0
-        self.notices = []
+        self.kubernetes_events = []
         self.pods = {}
         self.pods_started = 0
         self.quota = None
         self.surroundings = lambda pod: {}  # further arguments for a pod's Worker
         self.store = store
         self.kernel = Kernel(store, settings(**changes), lambda: self.now, channel=channel)
-        self.kernel.listeners.append(self._hear)
-        self.desk = Desk(self.kernel, Signals(self.kernel))
+        self.kernel.commit_listeners.append(self._on_commit)
+        self.service = WorkerService(self.kernel, Wakeups(self.kernel))
         self._numbers = itertools.count()
         self._modules = []
         self._pooled = set()
@@ -106,7 +111,7 @@ class World:
             await pod.kill()
         for name in self._modules:
             del sys.modules[name]
-        self.kernel.examiner.close()
+        self.kernel.validator.close()
         await self.store.close()
 
     # What users do.
@@ -127,40 +132,42 @@ class World:
         if spec.worker.warm:
             self._pooled.add(name)
         await self.kernel.run(contracts.observe, NAMESPACE, name, version)
-        await self.settle()
+        await self.catch_up()
 
     async def start(self, name, contract=None, **spec):
-        await self.sight(name, f"uid-{next(self._numbers)}", 1, {"contract": contract or name} | spec)
+        await self.observe(name, f"uid-{next(self._numbers)}", 1, {"contract": contract or name} | spec)
         return await self.status(name)
 
     async def edit(self, name, **changes):
         process = await self.process(name)
         spec = process.spec.model_dump(exclude_unset=True) | changes
-        await self.sight(name, process.uid, process.generation + 1, spec)
+        await self.observe(name, process.uid, process.generation + 1, spec)
         return await self.status(name)
 
-    async def sight(self, name, uid, generation, spec, **more):
-        seen = processes.Sighting(NAMESPACE, name, uid, generation, ProcessSpec.model_validate(spec), **more)
+    async def observe(self, name, uid, generation, spec, **more):
+        seen = processes.ObservedProcess(NAMESPACE, name, uid, generation, ProcessSpec.model_validate(spec), **more)
         await self.kernel.run(processes.observe, seen)
-        await self.settle()
+        await self.catch_up()
 
     async def delete(self, name):
         await self.kernel.run(processes.observe_absence, NAMESPACE, name)
-        await self.settle()
+        await self.catch_up()
 
     async def send(self, name, *inputs):
         """Returns the id of each message, or of the only one."""
-        letters = [messages.Letter(f"m{n}", f"m{n}", input) for input, n in zip(inputs, self._numbers, strict=False)]
-        await self.kernel.run(messages.accept, NAMESPACE, name, (await self.process(name)).uid, letters)
-        await self.settle()
-        return letters[0].uid if len(letters) == 1 else [letter.uid for letter in letters]
+        batch = [
+            messages.ObservedMessage(f"m{n}", f"m{n}", input) for input, n in zip(inputs, self._numbers, strict=False)
+        ]
+        await self.kernel.run(messages.accept, NAMESPACE, name, (await self.process(name)).uid, batch)
+        await self.catch_up()
+        return batch[0].uid if len(batch) == 1 else [observed.uid for observed in batch]
 
     async def ask(self, name, input=None):
         return await self.message(await self.send(name, input))
 
     async def withdraw(self, message):
         await self.kernel.run(messages.withdraw, message)
-        await self.settle()
+        await self.catch_up()
 
     # What users see.
 
@@ -172,10 +179,10 @@ class World:
 
     async def status(self, name):
         id = (await self.process(name)).id
-        return await self.kernel.run(lambda work: views.of_process(work, work.process(id)).status)
+        return await self.kernel.run(lambda work: statuses.of_process(work, work.process(id)).status)
 
     async def message(self, id):
-        return await self.kernel.run(lambda work: views.of_request(work, work.tx.load(Request, id)).status)
+        return await self.kernel.run(lambda work: statuses.of_request(work, work.tx.load(Request, id)).status)
 
     async def children(self, name):
         return await self.find(Process, parent=(await self.process(name)).id, order="position")
@@ -189,7 +196,7 @@ class World:
         (pod,) = await self.find(Pod, process=(await self.process(name)).id, fenced_at=None)
         await self.pods.pop(pod.id).kill()
         await self.kernel.run(attempts.pod_ended, pod.id, finding or failure.lost(pod.name, "was deleted"))
-        await self.settle()
+        await self.catch_up()
 
     async def wait(self, duration):
         """Lets time pass, stopping at each moment that the kernel asked to be woken at."""
@@ -215,9 +222,9 @@ class World:
                 work.touch(process)
 
         await self.kernel.run(wake)
-        await self.settle()
+        await self.catch_up()
 
-    async def settle(self):
+    async def catch_up(self):
         async with asyncio.timeout(120):
             quiet_rounds = 0
             while quiet_rounds < 3:
@@ -230,10 +237,10 @@ class World:
     async def _play_kubernetes(self):
         run = self.kernel.run
         for child in await self.find(Process, uid=None, deleted=False, order="position"):
-            seen = processes.Sighting(NAMESPACE, child.name, f"uid-{child.id}", 1, child.spec, child_id=child.id)
+            seen = processes.ObservedProcess(NAMESPACE, child.name, f"uid-{child.id}", 1, child.spec, child_id=child.id)
             await run(processes.observe, seen)
         for contract in self._pooled:
-            await run(pools.tend, NAMESPACE, contract)
+            await run(pools.maintain, NAMESPACE, contract)
         for pod in await self.find(Pod, fenced_at=SET):
             if running := self.pods.pop(pod.id, None):
                 await running.kill()
@@ -248,6 +255,6 @@ class World:
         for pod in await self.find(Pod, uid=SET, process=SET, bound=False, fenced_at=None):
             await run(pods.record_rights, pod.id)
 
-    def _hear(self, news):
-        self.activity += bool(news.processes or news.warm_pods)
-        self.notices += news.notices
+    def _on_commit(self, changes):
+        self.activity += bool(changes.processes or changes.warm_pods)
+        self.kubernetes_events += changes.kubernetes_events

@@ -7,7 +7,7 @@ import time
 
 import uvicorn
 
-from procfab.kernel.tool_calls import Job
+from procfab.kernel.calls.tool_calls import ToolJob
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
@@ -127,7 +127,7 @@ class Hosted:
 
 
 def job(tool, /, process="p", server="kit", **arguments):
-    return Job("call", process, "team", server, tool, arguments)
+    return ToolJob("call", process, "team", server, tool, arguments)
 
 
 def listed(*names):
@@ -142,5 +142,5 @@ async def ended(world, name):
     """Calls take real time, in which the world looks settled."""
     async with asyncio.timeout(60):
         while not (status := await world.status(name)).phase.final:
-            await world.settle()
+            await world.catch_up()
     return status

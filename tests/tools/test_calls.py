@@ -6,9 +6,9 @@ import pytest
 
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.runner import Runner
-from procfab.kernel.core import Kernel
-from procfab.kernel.facts import ToolCalled
-from procfab.kernel.meter import close_orphans
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.txn.domain_events import ToolCalled
+from procfab.kernel.worker.meter import close_orphans
 from procfab.model.records import Call
 from procfab_worker import ProcfabError
 from tests.support.world import RESIDENT, hang
@@ -40,14 +40,16 @@ async def tool_lines(world, name):
 
 async def test_a_quick_call_is_one_result_in_one_turn(world, host, runner):
     await host()
-    facts = []
-    world.kernel.listeners.append(lambda news: facts.extend(f for f in news.facts if isinstance(f, ToolCalled)))
+    domain_events = []
+    world.kernel.commit_listeners.append(
+        lambda changes: domain_events.extend(f for f in changes.domain_events if isinstance(f, ToolCalled))
+    )
     await world.contract("c", calls_its_input, capabilities=granting("ec*"))
     await world.start("c", input={"tool": "echo"})
     status = await ended(world, "c")
     assert (status.result, status.usage.turns, status.usage.tool_calls) == ("hello", 1, 1)
     assert await tool_lines(world, "c") == [("kit/echo", None)]
-    assert [(fact.server, fact.outcome) for fact in facts] == [("kit", "ok")]
+    assert [(event.server, event.outcome) for event in domain_events] == [("kit", "ok")]
     assert await world.find(Call) == []
 
 
@@ -99,7 +101,7 @@ async def test_a_restart_reports_a_call_under_way_as_unknown_and_makes_the_one_i
         await until(lambda: hosted.app.calls)
         await world.start("second", "c", input={"tool": "echo"})
     successor = Kernel(world.store, world.kernel.settings, world.kernel.clock)
-    successor.listeners, successor.watchers = world.kernel.listeners, world.kernel.watchers
+    successor.listeners, successor.subscribers = world.kernel.commit_listeners, world.kernel.subscribers
     await successor.run(close_orphans)
     async with Runner(successor, servers):
         assert (await ended(world, "first")).result.startswith("OutcomeUnknown: the operator stopped")
@@ -130,7 +132,7 @@ async def test_a_call_still_in_line_when_its_request_ends_is_never_made(world, h
     await world.edit("c", terminate=True)
     async with Runner(world.kernel, servers):
         while await world.find(Call):
-            await world.settle()
+            await world.catch_up()
     assert await tool_lines(world, "c") == [("kit/echo", "ToolError: its request ended before it was made")]
     assert hosted.app.calls == []
 
@@ -172,7 +174,7 @@ async def test_a_poll_gives_nothing_and_then_the_report(world, host, runner):
     await world.wait("10s")
     hosted.app.released.set()
     while await world.find(Call):
-        await world.settle()
+        await world.catch_up()
     await world.wait("1m")
     assert (await ended(world, "c")).result == [None, "done"]
 
@@ -189,7 +191,7 @@ async def test_a_result_that_outlives_its_request_wakes_nobody(world, host, runn
     assert (await world.ask("c")).result == "answered early"
     hosted.app.released.set()
     while await world.find(Call):
-        await world.settle()
+        await world.catch_up()
     status = await world.status("c")
     assert (status.phase, status.usage.turns) == ("Idle", 1)
 

@@ -16,7 +16,7 @@ from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools import endpoint
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.routes import ToolRoutes
-from procfab.kernel import decisions
+from procfab.kernel.engine import decisions
 from procfab.model import kinds
 from procfab.model.records import Call
 from procfab.server import workers
@@ -140,7 +140,7 @@ async def test_a_call_is_seen_through_when_its_caller_hangs_up(world, host, gate
         await asyncio.wait([call])
     hosted.app.released.set()
     while await world.find(Call):
-        await world.settle()
+        await world.catch_up()
     assert [entry.error for entry in await world.journal("c") if entry.kind == "tool"] == [None]
 
 

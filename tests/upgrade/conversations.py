@@ -4,7 +4,7 @@ import uuid
 
 from e2e.harness.scripted.profile import Request
 from e2e.harness.scripted.profiles.anthropic import Anthropic
-from procfab.kernel import messages
+from procfab.kernel.observe import messages
 from tests.agent.rig import call, calls, says
 from tests.support.world import RESIDENT
 
@@ -29,7 +29,7 @@ async def converse(rig, namespace):
     await world.declare("helper", **SPEC)
 
     async def start(name, **spec):
-        await world.sight(name, uid := str(uuid.uuid4()), 1, {"contract": "helper"} | spec)
+        await world.observe(name, uid := str(uuid.uuid4()), 1, {"contract": "helper"} | spec)
         await rig.until(lambda: not rig.provider.replies)
         await world.wait("5m")
         return uid
@@ -37,8 +37,8 @@ async def converse(rig, namespace):
     rig.provider.script(calls(call("kit__add", a=1200, b=34)), says("It is 1234."))
     uid = await start("resident", input="Add 1200 and 34.", **RESIDENT)
     rig.provider.script(calls(call("set_alarm", when="3h", note="tea time")), says("I will."))
-    letter = messages.Letter("resident-1", str(uuid.uuid4()), "Remind me of tea.")
-    await world.kernel.run(messages.accept, namespace, "resident", uid, [letter])
+    observed = messages.ObservedMessage("resident-1", str(uuid.uuid4()), "Remind me of tea.")
+    await world.kernel.run(messages.accept, namespace, "resident", uid, [observed])
     await rig.until(lambda: not rig.provider.replies)
 
     rig.provider.script(calls(call("kit__add", a=5000, b=678)), calls(call("ask_person", question="Which currency?")))

@@ -15,9 +15,9 @@ from pathlib import Path
 from textwrap import dedent
 from unittest.mock import patch
 
-from procfab.kernel import messages
-from procfab.kernel.meter import Meter
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.observe import messages
+from procfab.kernel.worker.meter import Meter
 from procfab.model.catalogue import Price
 from procfab.model.spend import Quote, Tokens
 from tests.agent.rig import Rig
@@ -88,16 +88,18 @@ async def fill(world):
         definitions.append({"kind": "TaskContract", "metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec})
 
     async def start(name, **spec):
-        await world.sight(name, uid := str(uuid.uuid4()), 1, {"contract": name} | spec)
+        await world.observe(name, uid := str(uuid.uuid4()), 1, {"contract": name} | spec)
         return uid
 
     with patch.dict(os.environ, DRAW="before the upgrade"):
         await start("boss", input=["0s", "1h", "1h"])
-    meter = Meter(world.kernel, Signals(world.kernel))
+    meter = Meter(world.kernel, Wakeups(world.kernel))
     async with meter.reserve(await caller_of(world, "boss"), quote(600)) as reservation:
         reservation.tokens = Tokens(input=300, output=300)
-    letters = [messages.Letter(f"ledger-{n}", str(uuid.uuid4()), x) for n, x in enumerate(["a", "nap", "b", "c"], 1)]
-    await world.kernel.run(messages.accept, NAMESPACE, "ledger", await start("ledger", **RESIDENT), letters)
+    batch = [
+        messages.ObservedMessage(f"ledger-{n}", str(uuid.uuid4()), x) for n, x in enumerate(["a", "nap", "b", "c"], 1)
+    ]
+    await world.kernel.run(messages.accept, NAMESPACE, "ledger", await start("ledger", **RESIDENT), batch)
     await start("alarmed", input="set", **RESIDENT)
     await start("asker")
     await world.wait("5m")

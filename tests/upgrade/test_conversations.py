@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from procfab.kernel import decisions
+from procfab.kernel.engine import decisions
 from tests.agent.rig import Rig, call, calls, says
 from tests.support.world import World
 from tests.upgrade.conversations import recall
@@ -46,7 +46,7 @@ async def answer_to(rig, input):
     message = await rig.world.send("resident", input)
     async with asyncio.timeout(60):
         while not (status := await rig.world.message(message)).finished_at:
-            await rig.world.settle()
+            await rig.world.catch_up()
     return status.result
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from procfab.kernel import decisions
-from procfab.kernel.meter import Meter, Refusal
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine import decisions
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.worker.meter import Meter, Refusal
 from procfab.model.records import RECORDS
 from procfab.model.spend import Tokens
 from tests.support.databases import back_up, restore
@@ -69,7 +69,7 @@ async def test_work_in_flight_goes_on_and_repeats_nothing(world, saved):
 
 async def test_what_was_spent_still_counts_against_the_daily_budget(world):
     await world.start("another", "boss", input=["1h"])
-    meter, caller = Meter(world.kernel, Signals(world.kernel)), await caller_of(world, "another")
+    meter, caller = Meter(world.kernel, Wakeups(world.kernel)), await caller_of(world, "another")
     async with meter.reserve(caller, quote(400)) as reservation:
         reservation.tokens = Tokens(input=200, output=200)
     with pytest.raises(Refusal, match="dailyBudget"):

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from procfab.api.problems import Problem
 from procfab.kube.client import ApiError, Client, path_of
-from procfab.kube.tokens import Credentials, Tokens
+from procfab.kube.tokens import Credentials, TokenReviewer
 from procfab.model import kinds, ticket
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
@@ -49,7 +49,7 @@ class Access:
     def __init__(self, client: Client, namespace: str, strangers: Throttle) -> None:
         self._client = client
         self._namespace = namespace
-        self._tokens = Tokens(client, API_AUDIENCE, strangers, TRUSTED_FOR)
+        self._tokens = TokenReviewer(client, API_AUDIENCE, strangers, TRUSTED_FOR)
         self._tickets = Credentials(self._ticket, strangers, TRUSTED_FOR)
         self._allowed = _Memo()
 

@@ -14,7 +14,7 @@ from procfab.api import openapi
 from procfab.api.access import Access
 from procfab.api.problems import Problem, bad_request, not_found, reported
 from procfab.api.routes import ROUTES
-from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, Backend, Call, Query, Route
+from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Backend, Query, Route
 from procfab.kube.client import ApiError
 from procfab.model.fields import Name, explain
 from procfab.model.values import MAX_VALUE_BYTES
@@ -39,7 +39,7 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
             except Problem:
                 throttles.callers.charge(user["username"], _CALLS_FOR_A_DENIAL)
                 raise
-            return await route.handler(Call(backend, http, user["username"], namespace, name, _query(route, http)))
+            return await route.handler(ApiCall(backend, http, user["username"], namespace, name, _query(route, http)))
 
     async def describe(_: web.Request) -> web.Response:
         return web.json_response(text=document)

@@ -9,8 +9,8 @@ from procfab.api import schemas
 from procfab.api.access import Right
 from procfab.api.problems import Problem, bad_request
 from procfab.api.requests import ID_PATTERN
-from procfab.api.routing import READ, Call, PageSize, Query, Reply, Route, paged, reply
-from procfab.kernel import decisions
+from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, paged, reply
+from procfab.kernel.engine import decisions
 from procfab.model import kinds, names
 from procfab.model.fields import Model, Object, Timestamp, explain
 from procfab.model.values import BadValue, dump
@@ -57,23 +57,23 @@ class ByAge(Query):
     """The most items for one page."""
 
 
-async def list_decisions(call: Call[ByAge]) -> web.Response:
+async def list_decisions(call: ApiCall[ByAge]) -> web.Response:
     """What waits for a person in a namespace, oldest first."""
     return _page(await call.kernel.run(decisions.pending, call.namespace), call.query)
 
 
-async def get_decisions(call: Call[ByAge]) -> web.Response:
+async def get_decisions(call: ApiCall[ByAge]) -> web.Response:
     """What one process waits for, oldest first."""
     await call.process()
     return _page(await call.kernel.run(decisions.pending, call.namespace, call.name), call.query)
 
 
-async def approve(call: Call[Query]) -> web.Response:
+async def approve(call: ApiCall[Query]) -> web.Response:
     """Approves what a process waits for, or answers its question."""
     return await _decide(call, Approval)
 
 
-async def deny(call: Call[Query]) -> web.Response:
+async def deny(call: ApiCall[Query]) -> web.Response:
     """Refuses what a process waits for."""
     return await _decide(call, Denial)
 
@@ -87,7 +87,7 @@ def _page(found: list[Object], query: ByAge) -> web.Response:
     return reply(dump({"items": items} | ({"next": next} if next else {})))
 
 
-async def _decide(call: Call[Query], shape: type[Denial]) -> web.Response:
+async def _decide(call: ApiCall[Query], shape: type[Denial]) -> web.Response:
     try:
         word = shape.model_validate_json(await call.body() or "{}")
     except ValidationError as error:
@@ -101,7 +101,7 @@ async def _decide(call: Call[Query], shape: type[Denial]) -> web.Response:
         raise Problem(422, "Unsuitable", str(error)) from None
 
 
-async def _require_no_worker(call: Call[Query]) -> None:
+async def _require_no_worker(call: ApiCall[Query]) -> None:
     """The kernel knows a worker for as long as its pod. A token or a ticket outlives that, and its account too."""
     match call.user.split(":"):
         case ["system", "serviceaccount", namespace, name]:

@@ -8,8 +8,8 @@ from aiohttp import web
 from pydantic import Field
 
 from procfab.api import schemas
-from procfab.api.routing import READ, Call, Query, Reply, Route, Seconds, reply
-from procfab.kernel import logs
+from procfab.api.routing import READ, ApiCall, Query, Reply, Route, Seconds, reply
+from procfab.kernel.pods import logs
 from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, read_log
 from procfab.model.records import Pod
 from procfab.rules.conditions import timestamp
@@ -25,18 +25,18 @@ class Position(Query):
     """Seconds to wait for a line, if there is none."""
 
 
-async def get_logs(call: Call[Position]) -> web.Response:
+async def get_logs(call: ApiCall[Position]) -> web.Response:
     """What a process's pods have logged, oldest first, those that are gone included."""
     process, clock = await call.process(), asyncio.get_running_loop().time
     give_up = clock() + call.query.wait
     while not ((log := await _read(call, process.id)).items or log.ended or clock() >= give_up):
-        if call.backend.signals.is_dismissed:
+        if call.backend.wakeups.is_draining:
             break
         await asyncio.sleep(_LOOK_EVERY)
     return reply(log)
 
 
-async def _read(call: Call[Position], process: str) -> schemas.Log:
+async def _read(call: ApiCall[Position], process: str) -> schemas.Log:
     """A line's place is when its pod was claimed, in microseconds, then when it was written, in nanoseconds."""
     pod_time, _, line_time = call.query.after.partition("_")
     last = after = (int(pod_time), int(line_time))
@@ -61,7 +61,7 @@ async def _read(call: Call[Position], process: str) -> schemas.Log:
     return schemas.Log(items=lines, next=f"{last[0]}_{last[1]}", ended=sources.ended)
 
 
-async def _from_node(call: Call[Position], pod: Pod, since: str | None) -> bytes:
+async def _from_node(call: ApiCall[Position], pod: Pod, since: str | None) -> bytes:
     """A worker that the kernel has heard from has a log, whatever its node says so far."""
     for _ in range(round(NOTICED_WITHIN / _LOOK_EVERY)):
         try:

@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from procfab import throttle
-from procfab.examiner.helper import NoHelper
-from procfab.kernel import decisions, visits
+from procfab.kernel.engine import decisions
+from procfab.kernel.query import reports
 from procfab.kube.client import ApiError
 from procfab.model.reasons import Reason
 from procfab.model.values import BadValue, printable
 from procfab.store.connection import StoreError
 from procfab.throttle import Throttled
+from procfab.validator.helper import NoHelper
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,9 @@ def as_problem(error: Exception) -> Problem:
             return Problem(429, throttle.REASON, str(error))
         case BadValue():
             return bad_request(str(error))
-        case visits.Missing() | decisions.NothingToDecide():
+        case reports.Missing() | decisions.NothingToDecide():
             return not_found(str(error))
-        case visits.Refused():
+        case reports.Refused():
             return Problem(429 if error.reason == Reason.MAILBOX_FULL else 409, error.reason, str(error))
         case decisions.AlreadyDecided():
             return Problem(409, "AlreadyDecided", str(error))

@@ -7,8 +7,8 @@ from aiohttp import web
 from procfab.api import schemas
 from procfab.api.access import Right
 from procfab.api.requests import ByPosition
-from procfab.api.routing import READ, Call, PageSize, Query, Reply, Route, Seconds, paged, reply
-from procfab.kernel import visits
+from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, Seconds, paged, reply
+from procfab.kernel.query import reports
 from procfab.model import kinds
 from procfab.model.fields import Name
 from procfab.model.reasons import Phase
@@ -34,47 +34,47 @@ class UntilAtRest(Query):
     """Seconds to wait for the process to end, or to be Idle."""
 
 
-async def list_processes(call: Call[Selection]) -> web.Response:
+async def list_processes(call: ApiCall[Selection]) -> web.Response:
     """The processes of a namespace, by name."""
     query = call.query
     filters = query.model_dump(include={"contract", "phase"}, exclude_none=True) | (
         {"parent": None} if query.only else {}
     )
-    found = await call.kernel.run(visits.processes, call.namespace, query.after or "", query.limit + 1, filters)
+    found = await call.kernel.run(reports.processes, call.namespace, query.after or "", query.limit + 1, filters)
     items, next = paged(found, query.limit, lambda report: report.process.name)
     return reply(schemas.ProcessList(items=[schemas.process(report) for report in items], next=next))
 
 
-async def get_process(call: Call[UntilAtRest]) -> web.Response:
+async def get_process(call: ApiCall[UntilAtRest]) -> web.Response:
     """A process."""
     id = (await call.process()).id
-    report = await call.kernel.run(visits.of_process, id)
+    report = await call.kernel.run(reports.of_process, id)
 
     async def is_at_rest() -> bool:
         nonlocal report
-        report = await call.kernel.run(visits.of_process, id)
+        report = await call.kernel.run(reports.of_process, id)
         return report.process.phase.final or report.process.phase is Phase.IDLE
 
     if call.query.wait:
-        await call.backend.signals.poll(id, is_at_rest, call.query.wait)
+        await call.backend.wakeups.poll(id, is_at_rest, call.query.wait)
     return reply(schemas.process(report))
 
 
-async def get_tree(call: Call[Query]) -> web.Response:
+async def get_tree(call: ApiCall[Query]) -> web.Response:
     """A process and its descendants."""
-    found = await call.kernel.run(visits.family, (await call.process()).id, MAX_TREE + 1)
+    found = await call.kernel.run(reports.family, (await call.process()).id, MAX_TREE + 1)
     items = [schemas.process(report) for report in found[:MAX_TREE]]
     return reply(schemas.Tree(items=items, truncated=len(found) > MAX_TREE))
 
 
-async def get_result(call: Call[Query]) -> web.Response:
+async def get_result(call: ApiCall[Query]) -> web.Response:
     """A process's last answer, whole and with nothing around it."""
-    return reply(await call.kernel.run(visits.last_answer, (await call.process()).id))
+    return reply(await call.kernel.run(reports.last_answer, (await call.process()).id))
 
 
-async def get_journal(call: Call[ByPosition]) -> web.Response:
+async def get_journal(call: ApiCall[ByPosition]) -> web.Response:
     """What a process did and what happened to it, oldest first."""
-    found = await call.kernel.run(visits.journal, (await call.process()).id, call.query.after, call.query.limit + 1)
+    found = await call.kernel.run(reports.journal, (await call.process()).id, call.query.after, call.query.limit + 1)
     items, next = paged(found, call.query.limit, lambda entry: entry.position)
     return reply(schemas.Journal(items=[schemas.entry(entry) for entry in items], next=next))
 

@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from procfab.api.access import Right
 from procfab.api.problems import Problem, bad_request, not_found
-from procfab.kernel import visits
-from procfab.kernel.core import Kernel
-from procfab.kernel.signals import Signals
-from procfab.kernel.visits import Address
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.query import reports
+from procfab.kernel.query.reports import Address
 from procfab.kube.cache import Cache
 from procfab.kube.client import Client
 from procfab.model import kinds
@@ -60,7 +60,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Backend:
     kernel: Kernel
-    signals: Signals
+    wakeups: Wakeups
     client: Client
     cache: Cache
     refresh_contract: Callable[[str, str], Awaitable[object]]  # a new request reads its contract's documents afresh
@@ -73,7 +73,7 @@ class Backend:
 
     async def once_seen(self, address: Address, look: Callable[[], Awaitable[T | None]]) -> T:
         """What `look` finds, as soon as the store knows the process."""
-        found = await self.signals.poll(address.uid or "", look, _UNTIL_SEEN if address.uid else 0, is_firm=True)
+        found = await self.wakeups.poll(address.uid or "", look, _UNTIL_SEEN if address.uid else 0, is_firm=True)
         if found is not None:
             return found
         if address.uid and self.cache.living(kinds.PROCESS, address.namespace, address.name):
@@ -82,7 +82,7 @@ class Backend:
 
 
 @dataclass(frozen=True)
-class Call(Generic[Q]):
+class ApiCall(Generic[Q]):
     """A call that has been authenticated and authorised, with a valid path and query."""
 
     backend: Backend
@@ -106,7 +106,7 @@ class Call(Generic[Q]):
     async def process(self) -> Process:
         obj = await self.backend.living(kinds.PROCESS, self.namespace, self.name)
         address = Address(self.namespace, self.name, obj["metadata"]["uid"] if obj else None)
-        return await self.backend.once_seen(address, lambda: self.kernel.run(visits.find, address))
+        return await self.backend.once_seen(address, lambda: self.kernel.run(reports.find, address))
 
     async def body(self) -> str | None:
         """The body as the store keeps JSON, or None if it is empty. Webhooks label theirs in all sorts of ways."""
@@ -138,7 +138,7 @@ class Route:
 
     method: str
     path: str
-    handler: Callable[[Call[Any]], Awaitable[web.StreamResponse]]
+    handler: Callable[[ApiCall[Any]], Awaitable[web.StreamResponse]]
     right: Right
     replies: Mapping[int, Reply]
     query: type[Query] = Query

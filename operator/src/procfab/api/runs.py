@@ -10,8 +10,9 @@ from aiohttp import web
 from procfab.api import requests, schemas
 from procfab.api.access import Right
 from procfab.api.problems import Problem, not_found
-from procfab.api.routing import PREFIX, Call, Flag, Reply, Route, Waiting, reply
-from procfab.kernel import parcels, visits
+from procfab.api.routing import PREFIX, ApiCall, Flag, Reply, Route, Waiting, reply
+from procfab.kernel.observe import staged_inputs
+from procfab.kernel.query import reports
 from procfab.kube.client import ApiError
 from procfab.model import kinds, names
 from procfab.model.fields import Duration, Name, Object
@@ -32,7 +33,7 @@ class Options(Waiting):
     """Deletes the process this long after it ends."""
 
 
-async def start_run(call: Call[Options]) -> web.Response:
+async def start_run(call: ApiCall[Options]) -> web.Response:
     """Starts a process of a contract. The body is its input."""
     key, input = call.key, await call.body()
     if await call.backend.living(kinds.CONTRACT, call.namespace, call.name) is None:
@@ -40,42 +41,42 @@ async def start_run(call: Call[Options]) -> web.Response:
     obj = await _create(call, key, input)
     call.backend.cache.put(kinds.PROCESS, obj)
     process = await replace(call, name=obj["metadata"]["name"]).process()
-    request = await call.kernel.run(visits.own_request, process)
+    request = await call.kernel.run(reports.own_request, process)
     request = request and await requests.awaited(call, request)
-    shown = schemas.process(await call.kernel.run(visits.of_process, process.id)).model_dump_json(exclude_none=True)
+    shown = schemas.process(await call.kernel.run(reports.of_process, process.id)).model_dump_json(exclude_none=True)
     body = f'{{"process":{shown},"request":{schemas.request_text(request)}}}' if request else f'{{"process":{shown}}}'
     location = f"{PREFIX.format(namespace=call.namespace)}/processes/{process.name}"
     return reply(body, 202 if request and not request.phase.final else 200, location)
 
 
-async def _create(call: Call[Options], key: str | None, input: str | None) -> Object:
+async def _create(call: ApiCall[Options], key: str | None, input: str | None) -> Object:
     client, spec = call.backend.client, _spec(call)
     intent = secrets.token_hex(16) if key is None else _digest(call.name, call.user, key)
     name = call.query.name or f"{call.name.replace('.', '-')[:50].rstrip('-')}-{intent[:12]}"
     fingerprint = f"{intent}.{_digest(spec, input)}"
-    annotations, parcel = {names.CREATOR_ANNOTATION: call.user, names.CALL_ANNOTATION: fingerprint}, None
+    annotations, staged = {names.CREATOR_ANNOTATION: call.user, names.CALL_ANNOTATION: fingerprint}, None
     if input := input or (None if "type" in spec else "null"):  # only an Ephemeral process must have a request
-        parcel = await call.kernel.run(parcels.leave, call.namespace, name, call.user, input)
-        annotations[names.PARCEL_ANNOTATION] = parcel
+        staged = await call.kernel.run(staged_inputs.put, call.namespace, name, call.user, input)
+        annotations[names.STAGED_INPUT_ANNOTATION] = staged
         if fits_in_object(input):
-            spec["input"] = json.loads(input)  # for those who read the object; the process gets the parcel's
+            spec["input"] = json.loads(input)  # for those who read the object; the process gets the staged input's
     metadata = {"namespace": call.namespace, "name": name, "labels": {names.CONTRACT_LABEL: call.name}}
     try:
         created = await client.ensure(
             kinds.PROCESS, {"metadata": metadata | {"annotations": annotations}, "spec": spec}
         )
     except ApiError as error:
-        if error.is_transient:  # the object may exist, so its parcel stays
+        if error.is_transient:  # the object may exist, so its staged input stays
             raise
-        await call.kernel.run(parcels.collect, call.namespace, name, parcel)
+        await call.kernel.run(staged_inputs.collect, call.namespace, name, staged)
         raise Problem(422, "Rejected", f"Kubernetes refuses the process: {error}") from None
     if created:
         return created
-    await call.kernel.run(parcels.collect, call.namespace, name, parcel)
+    await call.kernel.run(staged_inputs.collect, call.namespace, name, staged)
     return _if_repeated(await client.get(kinds.PROCESS, call.namespace, name), name, fingerprint)
 
 
-def _spec(call: Call[Options]) -> Object:
+def _spec(call: ApiCall[Options]) -> Object:
     spec = call.query.model_dump(mode="json", exclude={"wait", "name"}, exclude_defaults=True)
     if call.query.resident:
         spec.setdefault("type", ProcessType.SCOPED.value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from procfab.kernel.visits import ProcessReport, RequestReport
+from procfab.kernel.query.reports import ProcessReport, RequestReport
 from procfab.model import records
 from procfab.model.fields import Model, Timestamp
 from procfab.model.process import ProcessType

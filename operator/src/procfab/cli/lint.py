@@ -23,7 +23,7 @@ from procfab.model.settings import Ceiling
 from procfab.model.values import BadValue, encode
 from procfab.rules import contracts, evaluation, grants, schedule, success
 from procfab.rules.ceiling import exceeds
-from procfab.rules.exams import Exam
+from procfab.rules.validations import Validation
 
 _RESOURCES = {resource.kind.name: resource for resource in crds.RESOURCES}
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -212,7 +212,7 @@ class _Rules:
                 yield from self._of_input(target.contract, message.input, ("spec", "input"))
 
     def _of_contract(self, name: str, spec: ContractSpec) -> Iterator[structure.Fault]:
-        for path, message in contracts.faults(spec, evaluation.findings(contracts.exam(spec))):
+        for path, message in contracts.faults(spec, evaluation.findings(contracts.validation(spec))):
             yield tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", path)), message
         if cycle := contracts.bad_reference(name, spec, lambda other: self._contracts.get(other, _ELSEWHERE)):
             yield ("spec",), cycle.message
@@ -246,6 +246,6 @@ class _Rules:
         except BadValue as error:
             yield place, str(error)
             return
-        if contract and "spec.context.inputSchema" not in evaluation.findings(contracts.exam(contract)):
-            found = evaluation.findings(Exam(tuple(success.of_input(name, contract)), text))
+        if contract and "spec.context.inputSchema" not in evaluation.findings(contracts.validation(contract)):
+            found = evaluation.findings(Validation(tuple(success.of_input(name, contract)), text))
             yield from ((place, fault.replace("the input", "it", 1)) for fault in found.values())

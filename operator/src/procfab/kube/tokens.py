@@ -54,7 +54,7 @@ class Credentials:
         return found
 
 
-class Tokens(Credentials):
+class TokenReviewer(Credentials):
     """Finds a token's user as TokenReview describes it, or None if it is not valid for this audience."""
 
     def __init__(self, client: Client, audience: str, strangers: Throttle, trusted_for: float = _TRUSTED_FOR) -> None:

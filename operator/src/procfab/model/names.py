@@ -13,7 +13,7 @@ EGRESS_LABEL = f"{GROUP}/egress"
 ID_ANNOTATION = f"{GROUP}/id"
 CREATOR_ANNOTATION = f"{GROUP}/created-by"
 CALL_ANNOTATION = f"{GROUP}/call"  # tells a repeat of the HTTP call that created the object from another call
-PARCEL_ANNOTATION = f"{GROUP}/parcel"
+STAGED_INPUT_ANNOTATION = f"{GROUP}/parcel"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "procfab"
 

@@ -70,7 +70,7 @@ class ProcessSpec(Model):
     """Deletes the object this long after it ends. A GitOps tool would create and run it again."""
 
     @property
-    def stays(self) -> bool:
+    def is_long_lived(self) -> bool:
         return self.resident or self.type is ProcessType.SPECIALIST
 
 

@@ -61,7 +61,7 @@ class Retention(Model):
     history: Duration = "7d"  # `helm upgrade --reuse-values` may bring none
 
 
-class Grant(Model):
+class CeilingRule(Model):
     kubernetes: list[Rule] = Field(default_factory=list)
     egress: list[EgressRule] = Field(default_factory=list)
 
@@ -75,14 +75,14 @@ class Grant(Model):
         return rules
 
 
-class Ceiling(Grant):
-    namespaces: dict[str, Grant] = Field(default_factory=dict)
+class Ceiling(CeilingRule):
+    namespaces: dict[str, CeilingRule] = Field(default_factory=dict)
 
     def rules_for(self, namespace: str) -> list[Rule]:
-        return self.kubernetes + self.namespaces.get(namespace, Grant()).kubernetes
+        return self.kubernetes + self.namespaces.get(namespace, CeilingRule()).kubernetes
 
     def egress_for(self, namespace: str) -> list[EgressRule]:
-        return self.egress + self.namespaces.get(namespace, Grant()).egress
+        return self.egress + self.namespaces.get(namespace, CeilingRule()).egress
 
     @property
     def targets(self) -> set[str]:

@@ -1,6 +1,6 @@
 """ServiceAccounts that no pod will ever own, as when a leader that was frozen creates one for a pod long forgotten."""
 
-from procfab.kernel import upkeep
+from procfab.kernel.query import inventory
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.model import kinds, names
@@ -13,7 +13,7 @@ _OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER},{names.CONTRACT_LABEL}"
 async def sweep(cluster: Cluster) -> None:
     # A pod's record commits before its account is created, so the accounts must be listed first.
     found = [obj for scope in cluster.kernel.settings.namespaces or [""] for obj in await _list(cluster, scope)]
-    recorded = await cluster.kernel.run(upkeep.pod_ids)
+    recorded = await cluster.kernel.run(inventory.pod_ids)
     for account in filter(_awaits_its_pod, found):
         namespace, name = place_of(account)
         if f"{namespace}/{name}" not in recorded:

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from procfab.gateway.tools.servers import Servers
-from procfab.kernel.core import Kernel
+from procfab.kernel.engine.kernel import Kernel
 from procfab.kube.cache import Cache, place_of
 from procfab.kube.catalogue import Catalogue
 from procfab.kube.client import ApiError, Client

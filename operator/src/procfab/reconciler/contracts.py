@@ -8,10 +8,8 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
-from procfab.examiner.helper import NoHelper
-from procfab.examiner.lanes import Paper, StillExamining, impatiently
-from procfab.kernel import contracts as store
-from procfab.kernel import pools
+from procfab.kernel.observe import contracts
+from procfab.kernel.pods import pools
 from procfab.kube.manifests import Owner
 from procfab.model import kinds
 from procfab.model.contract import ContractSpec, Version
@@ -28,6 +26,8 @@ from procfab.rules import contracts as rules
 from procfab.rules.ceiling import above_ceiling
 from procfab.rules.conditions import of_definition, with_conditions
 from procfab.rules.grants import bad_listing
+from procfab.validator.helper import NoHelper
+from procfab.validator.lanes import StillValidating, ValidationJob, impatiently
 
 # ConfigMaps and namespaces are read, not watched: a watch would bring them all. A new request reads them afresh.
 _REREAD_WHEN_READY = 30.0
@@ -81,15 +81,15 @@ class Contracts:
             kinds.CONTRACT, obj, with_conditions(status.wire(), holding, cause, obj["status"], now)
         ):
             for warning in (each for each in warnings if each not in obj["status"].get("warnings", ())):
-                news = Cause(Reason.UNMATCHED_GRANT, warning)
-                await events.record(self._cluster.client, kinds.CONTRACT, obj["metadata"], news, is_warning=True)
+                cause = Cause(Reason.UNMATCHED_GRANT, warning)
+                await events.record(self._cluster.client, kinds.CONTRACT, obj["metadata"], cause, is_warning=True)
         if spec and _names_the_unwatched(spec):
             return soonest(delay, _REREAD_WHEN_READY if holding["Ready"] else _REREAD_WHEN_MISSING)
         return delay
 
     async def _tend_pool(self, namespace: str, name: str, obj: Object | None) -> tuple[Warm | None, float | None]:
         kernel = self._cluster.kernel
-        pool = await kernel.run(pools.tend, namespace, name)
+        pool = await kernel.run(pools.maintain, namespace, name)
         owner = Owner(kinds.CONTRACT, name, obj["metadata"]["uid"]) if obj else None
         delays = [await self._pods.sync(owner, pod, spec) for pod, spec in pool.pods]
         return pool.status, soonest(*delays, None if pool.look_again is None else pool.look_again - kernel.clock())
@@ -102,7 +102,7 @@ class Contracts:
             found = await self._resolve(namespace, name, obj) if obj else None
             if found is None or found != self._recorded.get(key):
                 self._recorded.pop(key, None)
-                await self._cluster.kernel.run(store.observe, namespace, name, found)
+                await self._cluster.kernel.run(contracts.observe, namespace, name, found)
             if found is None:
                 self._parsed.pop(key, None)
             else:
@@ -116,9 +116,9 @@ class Contracts:
             try:
                 with impatiently():
                     found = await self._resolve(namespace, name, obj) if obj else None
-            except (StillExamining, NoHelper):  # it is left to its own pass, as on the leader
+            except (StillValidating, NoHelper):  # it is left to its own pass, as on the leader
                 return
-            if await self._cluster.kernel.run(store.confirm, namespace, name, found):
+            if await self._cluster.kernel.run(contracts.confirm, namespace, name, found):
                 return
             await asyncio.sleep(pause)
 
@@ -181,8 +181,8 @@ class Contracts:
         return parsed
 
     async def _check(self, namespace: str, name: str, spec: ContractSpec) -> Cause | None:
-        kernel, exam = self._cluster.kernel, rules.exam(spec)
-        found = await kernel.examiner.findings(Paper(namespace, name, exam)) if exam.items else {}
+        kernel, validation = self._cluster.kernel, rules.validation(spec)
+        found = await kernel.validator.findings(ValidationJob(namespace, name, validation)) if validation.items else {}
         fault = rules.invalid(name, spec, found) or above_ceiling(name, namespace, spec.capabilities, kernel.settings)
         return fault and Cause(fault.reason, printable(fault.message))
 

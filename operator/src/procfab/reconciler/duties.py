@@ -27,7 +27,7 @@ class Duties:
         self._contracts = Contracts(cluster)
         self._reconciler: Reconciler | None = None
         self._earlier_errors = 0
-        cluster.kernel.listeners.append(self._events.hear)
+        cluster.kernel.commit_listeners.append(self._events.on_commit)
 
     @property
     def is_leading(self) -> bool:

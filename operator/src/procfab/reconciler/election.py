@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from procfab.kernel import terms
-from procfab.kernel.core import Kernel
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.txn import terms
 from procfab.kube.client import ApiError
 from procfab.kube.lease import Lease
 from procfab.store.connection import StoreError

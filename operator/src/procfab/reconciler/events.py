@@ -5,8 +5,8 @@ import logging
 import time
 from contextlib import suppress
 
-from procfab.kernel.core import News
-from procfab.kernel.work import Notice
+from procfab.kernel.engine.kernel import ChangeSet
+from procfab.kernel.txn.unit_of_work import KubernetesEvent
 from procfab.kube.client import ApiError, Client
 from procfab.model import kinds
 from procfab.model.fields import Object
@@ -22,26 +22,26 @@ log = logging.getLogger(__name__)
 class Events:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._notices: asyncio.Queue[Notice] = asyncio.Queue(_BACKLOG)
+        self._kubernetes_events: asyncio.Queue[KubernetesEvent] = asyncio.Queue(_BACKLOG)
 
-    def hear(self, news: News) -> None:
-        for notice in news.notices:
-            self._add(notice)
+    def on_commit(self, changes: ChangeSet) -> None:
+        for event in changes.kubernetes_events:
+            self._add(event)
 
-    def _add(self, notice: Notice) -> None:
-        process = notice.process
-        about = {"namespace": process.namespace, "agentProcess": process.name, "reason": str(notice.reason)}
-        log.info(notice.message, extra=about)
+    def _add(self, event: KubernetesEvent) -> None:
+        process = event.process
+        about = {"namespace": process.namespace, "agentProcess": process.name, "reason": str(event.reason)}
+        log.info(event.message, extra=about)
         if process.uid and not process.deleted:
             with suppress(asyncio.QueueFull):
-                self._notices.put_nowait(notice)
+                self._kubernetes_events.put_nowait(event)
 
     async def serve(self) -> None:
         while True:
-            notice = await self._notices.get()
-            process, cause = notice.process, Cause(notice.reason, notice.message)
+            event = await self._kubernetes_events.get()
+            process, cause = event.process, Cause(event.reason, event.message)
             metadata = {"namespace": process.namespace, "name": process.name, "uid": process.uid}
-            await record(self._client, kinds.PROCESS, metadata, cause, is_warning=notice.warning)
+            await record(self._client, kinds.PROCESS, metadata, cause, is_warning=event.warning)
 
 
 async def record(client: Client, kind: Kind, metadata: Object, cause: Cause, *, is_warning: bool) -> None:

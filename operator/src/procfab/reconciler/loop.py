@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from procfab.examiner.helper import NoHelper
-from procfab.examiner.lanes import StillExamining, impatiently
-from procfab.kernel import retention, upkeep
-from procfab.kernel.cues import Cue, Topic
+from procfab.kernel.maintenance import retention
+from procfab.kernel.query import inventory
+from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.kube.logs import is_noticed
@@ -31,14 +30,16 @@ from procfab.rules import failure
 from procfab.rules.grants import all_tools
 from procfab.rules.pools import REFILL_DELAY
 from procfab.store.connection import StoreError
+from procfab.validator.helper import NoHelper
+from procfab.validator.lanes import StillValidating, impatiently
 
 _REFERENCES = {"delegates", "specialists", "models", "tools"}
 _KINDS = {Topic.PROCESS: kinds.PROCESS, Topic.MESSAGE: kinds.MESSAGE, Topic.CONTRACT: kinds.CONTRACT}
 _WORKERS = 12  # they mostly wait for the API server
 # Or each message and each model call would write a status or several. The more are busy, the longer each waits.
-_LEAST_LEISURE, _MOST_LEISURE = 1.0, 5.0
-_LEISURE_FOR_EACH = 0.25
-_MAKE_UP_EVERY = 0.5  # at most
+_MIN_DEBOUNCE, _MAX_DEBOUNCE = 1.0, 5.0
+_DEBOUNCE_FOR_EACH = 0.25
+_RESYNC_EVERY = 0.5  # at most
 _SWEEP_EVERY = 10.0
 _SWEEP_REACH_EVERY = 15.0  # these sweeps list from the API server
 _SWEEP_ACCOUNTS_EVERY = 60.0  # one that is left has no rights
@@ -55,7 +56,7 @@ class Reconciler:
         self._processes = Processes(cluster, self._contracts)
         self._messages = Messages(cluster, self._contracts)
         self._listings = Listings(cluster, self.queue.add)
-        self._missed_cues = asyncio.Event()
+        self._missed_notifications = asyncio.Event()
 
     def __enter__(self) -> Self:
         """The cache must have been filled: until then, an object that is absent from it may not be gone."""
@@ -63,12 +64,12 @@ class Reconciler:
         for message in cluster.cache.all(kinds.MESSAGE):
             self._messages.track(None, message)
         cluster.cache.listeners.append(self._on_object)
-        cluster.kernel.watchers.append(self._on_cues)
+        cluster.kernel.subscribers.append(self._on_notifications)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cluster.cache.listeners.remove(self._on_object)
-        self._cluster.kernel.watchers.remove(self._on_cues)
+        self._cluster.kernel.subscribers.remove(self._on_notifications)
         self.queue.close()
 
     async def catch_up(self) -> None:
@@ -78,14 +79,14 @@ class Reconciler:
 
     async def refresh_contract(self, namespace: str, name: str) -> None:
         """One that cannot be checked at once is left to its own pass."""
-        with impatiently(), suppress(StillExamining, NoHelper):
+        with impatiently(), suppress(StillValidating, NoHelper):
             await self._contracts.refresh(namespace, name)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(_WORKERS):
                 tasks.create_task(self.queue.serve(self._reconcile))
-            tasks.create_task(every(_MAKE_UP_EVERY, self._make_up_for_cues))
+            tasks.create_task(every(_RESYNC_EVERY, self._resync))
             tasks.create_task(every(_SWEEP_EVERY, self._sweep))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
                 tasks.create_task(every(_SWEEP_REACH_EVERY, sweep, first=1.0))
@@ -114,9 +115,9 @@ class Reconciler:
         if not kind.is_namespaced or self._is_ours(namespace):
             self.queue.add(Key(kind, namespace, name))
 
-    def _add_at_leisure(self, kind: Kind, namespace: str, name: str) -> None:
+    def _add_debounced(self, kind: Kind, namespace: str, name: str) -> None:
         if self._is_ours(namespace):
-            delay = min(_LEAST_LEISURE + _LEISURE_FOR_EACH * self.queue.deferred, _MOST_LEISURE)
+            delay = min(_MIN_DEBOUNCE + _DEBOUNCE_FOR_EACH * self.queue.deferred, _MAX_DEBOUNCE)
             self.queue.add_within(Key(kind, namespace, name), delay)
 
     def _is_ours(self, namespace: str) -> bool:
@@ -142,7 +143,7 @@ class Reconciler:
             return
         if kind is kinds.MESSAGE:
             self._messages.track(old, new)
-        (self._add_at_leisure if kind is kinds.PROCESS and _is_echo(old, new) else self._add)(kind, namespace, name)
+        (self._add_debounced if kind is kinds.PROCESS and _is_echo(old, new) else self._add)(kind, namespace, name)
         is_referred_to = kind is kinds.CONTRACT or not namespace or obj["spec"].get("type") == "Specialist"
         if is_referred_to and _edition(old) != _edition(new):
             self._recheck_referrers(namespace or None)
@@ -156,27 +157,27 @@ class Reconciler:
             if spec.get("hooks") or spec.get("capabilities", {}).keys() & _REFERENCES:
                 self._add(kinds.CONTRACT, *place_of(contract))
 
-    def _on_cues(self, cues: list[Cue]) -> None:
-        for topic, subject, can_wait in cues:
+    def _on_notifications(self, notifications: list[Notification]) -> None:
+        for topic, subject, can_wait in notifications:
             namespace, _, name = subject.partition("/")
             if topic in _KINDS:
-                (self._add_at_leisure if can_wait else self._add)(_KINDS[topic], namespace, name)
+                (self._add_debounced if can_wait else self._add)(_KINDS[topic], namespace, name)
             elif topic is Topic.POOL:
                 self.queue.add_within(Key(kinds.CONTRACT, namespace, name), REFILL_DELAY if can_wait else 0)
             elif topic is Topic.EVERYTHING:
-                self._missed_cues.set()
+                self._missed_notifications.set()
 
-    async def _make_up_for_cues(self) -> None:
-        await self._missed_cues.wait()
-        self._missed_cues.clear()
+    async def _resync(self) -> None:
+        await self._missed_notifications.wait()
+        self._missed_notifications.clear()
         try:
             await self._add_everything()
         except StoreError:
-            self._missed_cues.set()
+            self._missed_notifications.set()
             raise
 
     async def _add_everything(self) -> None:
-        known = await self._cluster.kernel.run(upkeep.names)
+        known = await self._cluster.kernel.run(inventory.names)
         recorded = {kinds.CONTRACT: known.contracts, kinds.PROCESS: known.processes, kinds.MESSAGE: known.messages}
         for kind in (kind for kind in WATCHED if kind is not kinds.POD):
             for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *recorded.get(kind, ())):
@@ -184,11 +185,11 @@ class Reconciler:
 
     async def _sweep(self) -> None:
         kernel, client = self._cluster.kernel, self._cluster.client
-        for child in await kernel.run(upkeep.expired_children):
+        for child in await kernel.run(inventory.expired_children):
             self._add(kinds.PROCESS, child.namespace, child.name)
         # A pod's record commits before the pod is created, so the pods must be listed first.
         pods = self._cluster.cache.all(kinds.POD)
-        recorded = await kernel.run(upkeep.pod_ids)
+        recorded = await kernel.run(inventory.pod_ids)
         for pod in pods:
             namespace, name = place_of(pod)
             if f"{namespace}/{name}" not in recorded and not pod["metadata"].get("deletionTimestamp"):
@@ -203,7 +204,7 @@ def _edition(obj: Object | None) -> tuple[str, int] | None:
 def _bearing(pod: Object) -> tuple[object, ...]:
     """All that a pass reads of a pod. Most of what the kubelet reports changes none of it."""
     metadata = pod["metadata"]
-    state = failure.examine(pod), is_noticed(pod)
+    state = failure.diagnose(pod), is_noticed(pod)
     return metadata["uid"], metadata.get("labels"), metadata.get("deletionTimestamp"), state
 
 

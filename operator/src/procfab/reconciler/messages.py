@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from procfab.kernel import messages as store
-from procfab.kernel import views
-from procfab.kernel.losses import STATE_LOST
-from procfab.kernel.messages import Letter
-from procfab.kernel.views import MessageView
+from procfab.kernel.observe import messages
+from procfab.kernel.observe.messages import ObservedMessage
+from procfab.kernel.observe.restore_check import STATE_LOST
+from procfab.kernel.query import statuses
+from procfab.kernel.query.statuses import MessageView
 from procfab.kube.cache import place_of, version_of
 from procfab.model import kinds
 from procfab.model.fields import Object
@@ -70,19 +70,21 @@ class Messages:
 
     async def _find(self, namespace: str, name: str, obj: Object | None) -> MessageView | None:
         found = None
-        for view in await self._cluster.kernel.run(views.of_messages, namespace, name):
+        for view in await self._cluster.kernel.run(statuses.of_messages, namespace, name):
             if obj and view.request.id == obj["metadata"]["uid"]:
                 found = view
             else:
-                await self._cluster.kernel.run(store.withdraw, view.request.id)
+                await self._cluster.kernel.run(messages.withdraw, view.request.id)
         return found
 
     async def _accept(self, process: Object) -> None:
         namespace, name = place_of(process)
         await self._contracts.refresh(namespace, process["spec"]["contract"])
         waiting = [self._cluster.cache.living(kinds.MESSAGE, namespace, n) for n in self.waiting_for(namespace, name)]
-        letters = [Letter(m["metadata"]["name"], m["metadata"]["uid"], m["spec"].get("input")) for m in waiting if m]
-        await self._cluster.kernel.run(store.accept, namespace, name, process["metadata"]["uid"], letters)
+        batch = [
+            ObservedMessage(m["metadata"]["name"], m["metadata"]["uid"], m["spec"].get("input")) for m in waiting if m
+        ]
+        await self._cluster.kernel.run(messages.accept, namespace, name, process["metadata"]["uid"], batch)
 
     async def _show_without_request(self, obj: Object, phase: Phase, cause: Cause) -> None:
         status = MessageStatus.model_validate({"phase": phase.value, "reason": cause.reason, "message": cause.message})

@@ -5,8 +5,8 @@ import logging
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from procfab.kernel import upkeep
-from procfab.kernel.core import Kernel
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.query import inventory
 from procfab.kube import policies
 from procfab.kube.cache import Cache, place_of
 from procfab.kube.client import ApiError, Client, path_of
@@ -74,7 +74,7 @@ class Network:
         """Each policy, and whether pods depend on it now. Others are kept if they exist, to spare the next pod."""
         contracts = self._cache.all(kinds.CONTRACT, namespace)
         with_egress = [place_of(c)[1] for c in contracts if c["spec"].get("capabilities", {}).get("egress")]
-        uses = await self._kernel.run(upkeep.versions_in_use, namespace, with_egress)
+        uses = await self._kernel.run(inventory.versions_in_use, namespace, with_egress)
         has_pods = bool(self._cache.all(kinds.POD, namespace))
         needed = {"": (await self._closing(namespace), has_pods)} if contracts or uses or has_pods else {}
         for use in sorted(uses, key=lambda use: use.has_pods):

@@ -5,8 +5,8 @@ import random
 from contextlib import suppress
 from dataclasses import replace
 
-from procfab.kernel import attempts, logs
-from procfab.kernel import pods as store
+from procfab.kernel.lifecycle import attempts
+from procfab.kernel.pods import logs, pods
 from procfab.kube import manifests
 from procfab.kube.client import ApiError, path_of
 from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, is_noticed, read_log
@@ -54,7 +54,7 @@ class Pods:
             return await self._create(owner, pod, spec)
         obj = self._cache.get(kinds.POD, pod.namespace, pod.name)
         is_ours = obj is not None and obj["metadata"]["uid"] == pod.uid
-        finding = failure.examine(obj) if obj and is_ours else failure.lost(pod.name, "was deleted")
+        finding = failure.diagnose(obj) if obj and is_ours else failure.lost(pod.name, "was deleted")
         if isinstance(finding, failure.Lost | failure.Crashed):
             await self._kernel.run(attempts.pod_ended, pod.id, await self._with_log(pod, finding))
             return None
@@ -75,10 +75,10 @@ class Pods:
             if error.is_transient and "webhook" not in str(error):
                 raise
             problem = Cause(Reason.POD_REFUSED, printable(f"Kubernetes refuses its pod for now: {error}"))
-            await self._kernel.run(store.record_refusal, pod.id, problem, by_quota="exceeded quota" in str(error))
+            await self._kernel.run(pods.record_refusal, pod.id, problem, by_quota="exceeded quota" in str(error))
             return _RETRY_REFUSED * random.uniform(0.25, 1)
         self._cache.put(kinds.POD, obj)
-        await self._kernel.run(store.record_creation, pod.id, obj["metadata"]["uid"])
+        await self._kernel.run(pods.record_creation, pod.id, obj["metadata"]["uid"])
         return None
 
     async def _claim_workspace(self, claim: Object) -> None:
@@ -102,9 +102,9 @@ class Pods:
             if error.is_transient:
                 raise
             problem = Cause(Reason.POD_REFUSED, printable(f"Kubernetes refuses its pod's rights: {error}"))
-            await self._kernel.run(store.record_problem, pod.id, problem)
+            await self._kernel.run(pods.record_problem, pod.id, problem)
             return _RETRY_REFUSED
-        await self._kernel.run(store.record_rights, pod.id)
+        await self._kernel.run(pods.record_rights, pod.id)
         return None
 
     async def _hand_over(self, pod: Pod, ownership: Object) -> None:
@@ -121,7 +121,7 @@ class Pods:
         if problem is None and age >= patience:
             problem = await self._warnings.last(pod)
         if problem and (problem := Cause(problem.reason, printable(problem.message))) != pod.problem:
-            await self._kernel.run(store.record_problem, pod.id, problem)
+            await self._kernel.run(pods.record_problem, pod.id, problem)
         return patience if age < 30 else 15.0
 
     async def _with_log(self, pod: Pod, finding: failure.Lost | failure.Crashed) -> failure.Lost | failure.Crashed:
@@ -155,7 +155,7 @@ class Pods:
             return min(patience, 1) if _is_unlabelled(obj) else patience  # only the label brings its events here
         if not pod.bound:  # so its account may not be the pod's yet
             await self._client.delete(kinds.ACCOUNT, pod.namespace, pod.name)
-        await self._kernel.run(store.forget, pod.id)
+        await self._kernel.run(pods.forget, pod.id)
         self._logged.discard(pod.id)
         return None
 

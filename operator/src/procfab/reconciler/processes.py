@@ -8,24 +8,24 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from procfab.kernel import processes as store
-from procfab.kernel import views
-from procfab.kernel.advance import settle
-from procfab.kernel.processes import Sighting
-from procfab.kernel.views import ProcessView
-from procfab.kernel.work import Work
+from procfab.kernel.engine.advance import advance_all
+from procfab.kernel.observe import processes
+from procfab.kernel.observe.processes import ObservedProcess
+from procfab.kernel.query import statuses
+from procfab.kernel.query.statuses import ProcessView
+from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kube import manifests
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.kube.manifests import Owner
 from procfab.model import kinds
 from procfab.model.fields import Object, explain
-from procfab.model.names import ID_ANNOTATION, PARCEL_ANNOTATION
+from procfab.model.names import ID_ANNOTATION, STAGED_INPUT_ANNOTATION
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Process
 from procfab.model.values import printable
-from procfab.reconciler.audit import mark_of
+from procfab.reconciler.audit import status_revision
 from procfab.reconciler.cluster import Cluster, end_of_ttl, soonest
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.pods import Pods
@@ -35,7 +35,7 @@ _COUNTERS = ("usage", "children", "progress")  # a fan-out changes these many ti
 _COUNTER_INTERVAL = 1.0
 _BRIEF_TURN = 0.1  # the answer of a first turn as short as this would wait for the write that says it is Running
 _RETRY_REFUSED = 2.0
-_RECHECK_STAY = 3.0
+_RECHECK_LINGER = 3.0
 
 
 class Processes:
@@ -52,8 +52,8 @@ class Processes:
         if obj is None:
             self._counted_at.pop((namespace, name), None)
             self._running_since.pop((namespace, name), None)
-        seen = _sighting(obj, kernel.store_id) if obj else None
-        if seen and seen.mark.revision is None and seen.child_id is None:
+        seen = _observed(obj, kernel.store_id) if obj else None
+        if seen and seen.status_revision.revision is None and seen.child_id is None:
             await self._contracts.refresh(namespace, seen.spec.contract)
         delays = [await self._follow(view, obj) for view in await kernel.run(_observe, namespace, name, seen)]
         return soonest(*delays)
@@ -67,7 +67,7 @@ class Processes:
         if process.deleted:
             obj = None  # any that has its name is another's
         elif obj is None:
-            return soonest(*delays, await self._give_birth(process))
+            return soonest(*delays, await self._create_child_object(process))
         elif process.frozen:
             await self._cluster.write_status(kinds.PROCESS, obj, conditions.at_generation(obj))
         else:
@@ -78,8 +78,8 @@ class Processes:
             if not is_current:
                 return _COUNTER_INTERVAL
             delays.append(delay)
-        if view.stay:
-            delays.append(min(view.stay, _RECHECK_STAY))
+        if view.linger:
+            delays.append(min(view.linger, _RECHECK_LINGER))
         else:
             delays += [await self._pods.sync(owner, pod, spec) for pod, spec in view.pods]
         if obj and process.phase.final:
@@ -87,20 +87,20 @@ class Processes:
             delays.append(await self._cluster.delete_at(kinds.PROCESS, obj, expiry))
         return soonest(*delays)
 
-    async def _give_birth(self, child: Process) -> float | None:
+    async def _create_child_object(self, child: Process) -> float | None:
         kernel = self._cluster.kernel
-        unborn = await kernel.run(views.unborn, child)
-        if unborn.parent is None or unborn.parent.deleted:
-            await kernel.run(store.observe_deletion, child.id)
+        planned = await kernel.run(statuses.child_to_create, child)
+        if planned.parent is None or planned.parent.deleted:
+            await kernel.run(processes.observe_deletion, child.id)
             return None
         try:
             created = await self._cluster.client.ensure(
-                kinds.PROCESS, manifests.child(child, unborn.parent, unborn.input)
+                kinds.PROCESS, manifests.child(child, planned.parent, planned.input)
             )
         except ApiError as error:
             if error.is_transient:
                 raise
-            await kernel.run(store.observe_refusal, child.id, str(error))
+            await kernel.run(processes.observe_refusal, child.id, str(error))
             return _RETRY_REFUSED
         if created:
             self._cluster.cache.put(kinds.PROCESS, created)
@@ -132,16 +132,16 @@ def _is_about_to_start(view: ProcessView) -> bool:
     return [(pod.uid, pod.problem, pod.fenced_at) for pod, _ in view.pods] == [(None, None, None)]
 
 
-def _observe(work: Work, namespace: str, name: str, seen: Sighting | None) -> list[ProcessView]:
+def _observe(work: UnitOfWork, namespace: str, name: str, seen: ObservedProcess | None) -> list[ProcessView]:
     if seen:
-        store.observe(work, seen)
+        processes.observe(work, seen)
     else:
-        store.observe_absence(work, namespace, name)
-    settle(work)
-    return views.named(work, namespace, name)
+        processes.observe_absence(work, namespace, name)
+    advance_all(work)
+    return statuses.named(work, namespace, name)
 
 
-def _sighting(obj: Object, store_id: str) -> Sighting:
+def _observed(obj: Object, store_id: str) -> ObservedProcess:
     metadata = obj["metadata"]
     try:
         spec, fault = ProcessSpec.model_validate(obj["spec"]), None
@@ -149,7 +149,7 @@ def _sighting(obj: Object, store_id: str) -> Sighting:
         unreadable = {each["loc"][0] for each in error.errors()}
         spec = ProcessSpec.model_validate({key: part for key, part in obj["spec"].items() if key not in unreadable})
         fault = Cause(Reason.INVALID_SPEC, printable(explain(error, "spec")))
-    return Sighting(
+    return ObservedProcess(
         namespace=metadata["namespace"],
         name=metadata["name"],
         uid=metadata["uid"],
@@ -157,6 +157,6 @@ def _sighting(obj: Object, store_id: str) -> Sighting:
         spec=spec,
         fault=fault,
         child_id=metadata.get("annotations", {}).get(ID_ANNOTATION),
-        parcel=metadata.get("annotations", {}).get(PARCEL_ANNOTATION),
-        mark=mark_of(obj, store_id),
+        staged=metadata.get("annotations", {}).get(STAGED_INPUT_ANNOTATION),
+        status_revision=status_revision(obj, store_id),
     )

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from procfab.examiner.lanes import StillExamining
+from procfab.validator.lanes import StillValidating
 
 K = TypeVar("K", bound=Hashable)
 
@@ -91,7 +91,7 @@ class Queue(Generic[K]):
 
     def _back_off(self, key: K, error: Exception) -> float:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
-        if not isinstance(error, StillExamining):
+        if not isinstance(error, StillValidating):
             self.errors += 1
             is_expected, about = hasattr(error, "is_transient"), {"object": str(key), "failures": failures}
             log.warning("will retry: %s", error, exc_info=not is_expected, extra=about)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from procfab.model.reasons import Cause
-from procfab.model.records import Alarm, Decision, Entry, Event, Pod, Process, Request
+from procfab.model.records import Alarm, Decision, Entry, MailboxEvent, Pod, Process, Request
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class FailAttempt:
 
 @dataclass(frozen=True)
 class ChooseEvent:
-    event: Event
+    event: MailboxEvent
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,12 @@ class LosePod:
 
 
 @dataclass(frozen=True)
-class JoinLine:
+class JoinQueue:
     pass
 
 
 @dataclass(frozen=True)
-class LeaveLine:
+class LeaveQueue:
     pass
 
 
@@ -111,6 +111,6 @@ Action = (
     | PlanPod
     | ReleasePod
     | LosePod
-    | JoinLine
-    | LeaveLine
+    | JoinQueue
+    | LeaveQueue
 )

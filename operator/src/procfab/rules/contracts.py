@@ -7,7 +7,7 @@ from procfab.model.contract import ContractSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.values import dump
 from procfab.rules import grants, resources
-from procfab.rules.exams import Exam, Findings, Item
+from procfab.rules.validations import Findings, Item, Validation
 
 Lookup = Callable[[str], ContractSpec | None]
 
@@ -22,20 +22,20 @@ _RESERVED_PATHS = (
 )
 
 
-def exam(spec: ContractSpec) -> Exam:
+def validation(spec: ContractSpec) -> Validation:
     """Whether its schemas, rules and script compile."""
     schemas = {"spec.context.inputSchema": spec.context.input_schema, "spec.output.schema": spec.output.json_schema}
     items = [Item("schema", place, dump(schema)) for place, schema in schemas.items() if schema is not None]
     if spec.worker.script is not None and not spec.worker.image:  # another image may have a newer Python
         items.append(Item("script", "spec.worker.script", spec.worker.script))
     items += (Item("rule", f"spec.success.checks[{n}].rule", c.rule) for n, c in enumerate(spec.success.checks))
-    return Exam(tuple(items))
+    return Validation(tuple(items))
 
 
-def faults(spec: ContractSpec, examined: Findings) -> Iterator[tuple[str, str]]:
-    """Each field that is wrong in a way that the CRD cannot see, and how. `examined` comes from its `exam`."""
+def faults(spec: ContractSpec, validated: Findings) -> Iterator[tuple[str, str]]:
+    """Each field that is wrong in a way that the CRD cannot see, and how. `findings` comes from its `validation`."""
     found = {
-        **examined,
+        **validated,
         "spec.constraints.resources": resources.fault(spec.constraints.resources),
         "spec.capabilities.kubernetes": _scope_fault(spec),
         "spec.capabilities.secrets": _secret_fault(spec),
@@ -44,8 +44,8 @@ def faults(spec: ContractSpec, examined: Findings) -> Iterator[tuple[str, str]]:
     return ((path, fault) for path, fault in found.items() if fault)
 
 
-def invalid(name: str, spec: ContractSpec, examined: Findings) -> Cause | None:
-    found = "; ".join(f"{path}: {fault}" for path, fault in faults(spec, examined))
+def invalid(name: str, spec: ContractSpec, validated: Findings) -> Cause | None:
+    found = "; ".join(f"{path}: {fault}" for path, fault in faults(spec, validated))
     return Cause(Reason.INVALID_CONTRACT, f'contract "{name}" needs correcting: {found}') if found else None
 
 

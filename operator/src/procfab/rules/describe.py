@@ -30,7 +30,7 @@ def _activity(s: Snapshot) -> tuple[Phase, Cause]:
         return _turn(s, s.turn)
     if s.started:
         return Phase.HIBERNATING, _WAITS[s.started[0].stage]
-    if s.process.children_active and not s.process.spec.stays:
+    if s.process.children_active and not s.process.spec.is_long_lived:
         return Phase.HIBERNATING, _WAITS[Stage.HOOKS]
     if s.process.phase is Phase.PENDING and s.contract_problem:
         return Phase.IDLE, s.contract_problem
@@ -56,8 +56,10 @@ def _turn(s: Snapshot, turn: Turn) -> tuple[Phase, Cause]:
 
 def _pod(s: Snapshot) -> Cause:
     if s.pod is None and s.process.in_line_since is not None:
-        message = f'contract "{s.process.contract}" has all of its {s.crowd.max_pods} pods in use; see worker.maxPods'
-        return s.crowd.refusal or Cause(Reason.QUEUED, message)
+        message = (
+            f'contract "{s.process.contract}" has all of its {s.capacity.max_pods} pods in use; see worker.maxPods'
+        )
+        return s.capacity.refusal or Cause(Reason.QUEUED, message)
     if s.pod and s.pod.bound and s.pod.idle_since is not None:
         return Cause(Reason.WORKING, "a turn is under way")
     return (s.pod and s.pod.problem) or Cause(Reason.STARTING, "its pod is starting")

@@ -1,7 +1,7 @@
 """Runs JSON Schemas, CEL rules and Python's compiler.
 
 Schemas fetch nothing, a pattern's backtracking is limited, and CEL stops after 10,000 iterations. Even so, a few lines
-of any of the three can take hours or gigabytes, or overflow the stack. So the operator runs this only by `examiner`.
+of any of the three can take hours or gigabytes, or overflow the stack. So the operator runs this only by `validator`.
 """
 
 import json
@@ -19,28 +19,28 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from procfab.model.values import printable
 from procfab.rules import patterns
-from procfab.rules.exams import Exam, Findings, Item
+from procfab.rules.validations import Findings, Item, Validation
 
 _SHOWN = 5  # faults in one piece of feedback
 _EXPLAINED_CHARS = 2**18  # the validator finds every fault before it gives one, so a larger value gets its first only
 _MAX_BACKTRACKS = 10**7  # a search may take one for each character of the largest value
 
 
-def findings(exam: Exam) -> Findings:
+def findings(validation: Validation) -> Findings:
     """With no limits. Python's parser also calls it a lack of memory when a script is nested too deeply."""
     found: list[str | None] = []
     try:
-        for fault in faults(exam):
+        for fault in faults(validation):
             found.append(fault)
     except MemoryError:
         found.append("it takes too much memory, or is nested too deeply; simplify it")
-    return {item.place: fault for item, fault in zip(exam.items, found, strict=False) if fault}
+    return {item.place: fault for item, fault in zip(validation.items, found, strict=False) if fault}
 
 
-def faults(exam: Exam) -> Iterator[str | None]:
+def faults(validation: Validation) -> Iterator[str | None]:
     """One for each item, until there is enough to say. Checks rely on the schema, so they do not run if it is unmet."""
-    values, unmet = _Values(exam), 0
-    for item in exam.items:
+    values, unmet = _Values(validation), 0
+    for item in validation.items:
         fault = _fault(item, values)
         yield fault
         unmet += bool(fault) and item.kind == "check"
@@ -49,8 +49,8 @@ def faults(exam: Exam) -> Iterator[str | None]:
 
 
 class _Values:
-    def __init__(self, exam: Exam) -> None:
-        self.texts = {"input": exam.input, "result": exam.result}
+    def __init__(self, validation: Validation) -> None:
+        self.texts = {"input": validation.input, "result": validation.result}
 
     @cached_property
     def for_cel(self) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def lost(pod: str, how: str) -> Lost:
     return Lost(Cause(Reason.POD_LOST, f'pod "{pod}" {how}'))
 
 
-def examine(pod: Object) -> Finding | None:
+def diagnose(pod: Object) -> Finding | None:
     """Only our own containers count, and none succeeds by exiting: an answer is a commit."""
     name, status = pod["metadata"]["name"], pod.get("status", {})
     exit, command = _exit(status, "worker"), _exit(status, names.COMMAND_CONTAINER)

@@ -1,8 +1,8 @@
 """What a living process does next.
 
-Each rule looks at the snapshot and yields actions, each with the time at which it falls due. `decide` picks the first
-that is due, in the order of `_RULES`. The kernel carries it out and asks again, until all that is left lies in the
-future; the earliest of that is when to look again.
+Each rule looks at the snapshot and yields actions, each with the time at which it falls due. `next_action` picks the
+first that is due, in the order of `_RULES`. The kernel carries it out and asks again, until all that is left lies in
+the future; the earliest of that is when to look again.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Rest:
     until: float | None
 
 
-def decide(snapshot: Snapshot, now: float) -> do.Action | Rest:
+def next_action(snapshot: Snapshot, now: float) -> do.Action | Rest:
     later = []
     for rule in _RULES:
         for due, action in rule(snapshot):
@@ -100,7 +100,7 @@ def _pod_not_needed(s: Snapshot) -> Agenda:
 def _is_not_worth_keeping(s: Snapshot, pod: Pod) -> bool:
     is_outdated = not s.started and pod.version != s.contract_version
     waits_for_a_person = bool(s.started) and all(request.paused_at is not None for request in s.started)
-    return s.crowd.has_line or is_outdated or waits_for_a_person
+    return s.capacity.has_queue or is_outdated or waits_for_a_person
 
 
 def _pod_not_starting(s: Snapshot) -> Agenda:
@@ -139,14 +139,14 @@ def _turn_stalled(s: Snapshot) -> Agenda:
 
 def _pod_needed(s: Snapshot) -> Agenda:
     version = s.turn.request.version if s.turn and s.turn_is_due and not s.pod else None
-    in_line = s.process.in_line_since is not None
+    is_queued = s.process.in_line_since is not None
     if version is None or _workspace_in_use(s):
-        if in_line:
-            yield AT_ONCE, do.LeaveLine()
-    elif s.crowd.has_warm_pod or (s.crowd.pods < s.crowd.max_pods and s.crowd.refusal is None):
+        if is_queued:
+            yield AT_ONCE, do.LeaveQueue()
+    elif s.capacity.has_warm_pod or (s.capacity.pods < s.capacity.max_pods and s.capacity.refusal is None):
         yield AT_ONCE, do.PlanPod(version)
-    elif not in_line:
-        yield AT_ONCE, do.JoinLine()
+    elif not is_queued:
+        yield AT_ONCE, do.JoinQueue()
 
 
 def _workspace_in_use(s: Snapshot) -> bool:
@@ -157,7 +157,7 @@ def _nothing_left(s: Snapshot) -> Agenda:
     process = s.process
     if s.has_open_request or process.children_active:
         return
-    if not process.spec.stays:
+    if not process.spec.is_long_lived:
         if process.last_answered:
             yield AT_ONCE, do.EndProcess(Cause(Reason.COMPLETED, "every request was answered"))
     elif process.spec.expire_after_idle and not process.spec.suspend:

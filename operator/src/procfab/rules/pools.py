@@ -17,41 +17,41 @@ class Pool:
     worker: Worker
     unclaimed: list[Pod]  # and not fenced; those that are ready first
     places: int  # left under maxPods
-    is_crowded: bool  # real work is waiting for a place, or for quota
+    is_contended: bool  # real work is waiting for a place, or for quota
     refill_at: float | None
     heartbeat_timeout: float
     listening_since: float
 
 
 @dataclass
-class Care:
+class PoolPlan:
     release: list[Pod] = field(default_factory=list)
-    write_off: list[tuple[Pod, Cause]] = field(default_factory=list)
+    discard: list[tuple[Pod, Cause]] = field(default_factory=list)
     start: int = 0
     look_again: float | None = None
 
 
-def care_for(pool: Pool, now: float) -> Care:
+def plan_pool(pool: Pool, now: float) -> PoolPlan:
     current = [pod for pod in pool.unclaimed if pod.version == pool.version][: pool.worker.warm]
-    care, times = Care(release=[pod for pod in pool.unclaimed if pod not in current]), []
+    plan, times = PoolPlan(release=[pod for pod in pool.unclaimed if pod not in current]), []
     for pod in current:
-        due, cause = _patience(pool, pod)
+        due, cause = _deadline(pool, pod)
         if due is not None and due <= now:
-            care.write_off.append((pod, cause))
+            plan.discard.append((pod, cause))
         elif due is not None:
             times.append(due)
     if pool.version and (missing := pool.worker.warm - len(current)):
         if pool.refill_at is not None and pool.refill_at > now:
             times.append(pool.refill_at)
-        elif pool.is_crowded or pool.places <= 0:
+        elif pool.is_contended or pool.places <= 0:
             times.append(now + 1)
         else:
-            care.start = min(missing, pool.places)
-    care.look_again = min(times, default=None)
-    return care
+            plan.start = min(missing, pool.places)
+    plan.look_again = min(times, default=None)
+    return plan
 
 
-def _patience(pool: Pool, pod: Pod) -> tuple[float | None, Cause]:
+def _deadline(pool: Pool, pod: Pod) -> tuple[float | None, Cause]:
     if pod.seen_at is not None:
         cause = Cause(Reason.STALLED, f'pod "{pod.name}" sent no heartbeat')
         return max(pod.seen_at, pool.listening_since) + pool.heartbeat_timeout, cause

@@ -20,7 +20,7 @@ WARN_AT = Decimal("0.8")
 
 
 @dataclass(frozen=True)
-class Purse:
+class BudgetScope:
     """One limit that binds a call."""
 
     what: str  # a field of a budget
@@ -56,29 +56,29 @@ def cost(tokens: Tokens, price: Price | None) -> Usage:
     return Usage(tokens=tokens.total, usd=(usd + tokens.output * price.output).scaleb(-6))
 
 
-def fit(quote: Quote, purses: list[Purse]) -> Fit | MustWait | Cause:
-    if quote.price is None and (purse := next((purse for purse in purses if purse.what == "usd"), None)):
-        return Cause(Reason.DENIED, f'{purse.whose} has a usd budget, and ModelEndpoint "{quote.model}" has no price')
+def fit(quote: Quote, scopes: list[BudgetScope]) -> Fit | MustWait | Cause:
+    if quote.price is None and (scope := next((scope for scope in scopes if scope.what == "usd"), None)):
+        return Cause(Reason.DENIED, f'{scope.whose} has a usd budget, and ModelEndpoint "{quote.model}" has no price')
     output = quote.max_output
     if quote.is_flexible:
-        output = max(min([output, *(_share(quote, purse) for purse in purses)]), min(output, MIN_OUTPUT))
+        output = max(min([output, *(_share(quote, scope) for scope in scopes)]), min(output, MIN_OUTPUT))
     likely, most = _at_most(quote, quote.input_estimate, output), _at_most(quote, quote.input_bound, output)
-    for purse in purses:
-        if (needed := getattr(likely, purse.what)) > purse.left or purse.limit == 0:
-            return _short(quote, purse, Decimal(needed))
-    if any(purse.reserved and getattr(most, purse.what) > purse.left - purse.reserved for purse in purses):
+    for scope in scopes:
+        if (needed := getattr(likely, scope.what)) > scope.left or scope.limit == 0:
+            return _short(quote, scope, Decimal(needed))
+    if any(scope.reserved and getattr(most, scope.what) > scope.left - scope.reserved for scope in scopes):
         return MustWait()
     return Fit(output, most, likely)
 
 
-def _short(quote: Quote, purse: Purse, needed: Decimal) -> Cause:
+def _short(quote: Quote, scope: BudgetScope, needed: Decimal) -> Cause:
     message = (
-        f'a call to "{quote.model}" may cost {plain(needed)} {purse.what}, and {purse.whose} has '
-        f"{plain(max(purse.left, Decimal(0)))} left of {plain(purse.limit)}; {purse.remedy}"
+        f'a call to "{quote.model}" may cost {plain(needed)} {scope.what}, and {scope.whose} has '
+        f"{plain(max(scope.left, Decimal(0)))} left of {plain(scope.limit)}; {scope.remedy}"
     )
-    if purse.payer is None:
+    if scope.payer is None:
         return Cause(Reason.BUDGET_EXCEEDED, message)
-    return shortfall(message, purse.payer, purse.what, purse.limit, needed)
+    return shortfall(message, scope.payer, scope.what, scope.limit, needed)
 
 
 def _at_most(quote: Quote, input: int, output: int) -> Usage:
@@ -89,12 +89,12 @@ def _at_most(quote: Quote, input: int, output: int) -> Usage:
     return max(costs, key=lambda usage: usage.usd)
 
 
-def _share(quote: Quote, purse: Purse) -> int:
+def _share(quote: Quote, scope: BudgetScope) -> int:
     """Beyond what it is assured, a call takes at most a quarter of what is free, so that others can run beside it."""
-    fitting = _output_within(quote, purse.what, purse.left)
+    fitting = _output_within(quote, scope.what, scope.left)
     if quote.assured_output is None:
         return fitting
-    quarter = _output_within(quote, purse.what, (purse.left - purse.reserved) / 4)
+    quarter = _output_within(quote, scope.what, (scope.left - scope.reserved) / 4)
     return min(fitting, max(quarter, quote.assured_output))
 
 
@@ -103,8 +103,8 @@ def _output_within(quote: Quote, what: str, room: Decimal) -> int:
     return int((room - fixed) // each) if each else quote.max_output
 
 
-def warning(purses: list[Purse]) -> str | None:
-    for purse in purses:
-        if purse.spent and purse.spent >= purse.limit * WARN_AT:
-            return f"{purse.whose} has used {plain(purse.spent)} of its {plain(purse.limit)} {purse.what}"
+def warning(scopes: list[BudgetScope]) -> str | None:
+    for scope in scopes:
+        if scope.spent and scope.spent >= scope.limit * WARN_AT:
+            return f"{scope.whose} has used {plain(scope.spent)} of its {plain(scope.limit)} {scope.what}"
     return None

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from procfab.model.contract import ContractSpec
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Alarm, Contract, Decision, Entry, Event, Pod, Process, Request
+from procfab.model.records import Alarm, Contract, Decision, Entry, MailboxEvent, Pod, Process, Request
 
 
 @dataclass(frozen=True)
 class Turn:
     """The event whose turn it is, whether or not a pod has taken it."""
 
-    event: Event
+    event: MailboxEvent
     request: Request
     spec: ContractSpec | None  # None until the request is admitted under a version of the contract
     timer: Entry | None = None  # its earliest sleep or timeout
@@ -20,13 +20,13 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Crowd:
+class PodCapacity:
     """The pods of its contract."""
 
     pods: int = 0
     max_pods: int = 1
     refusal: Cause | None = None  # Kubernetes is refusing one of them, so it would refuse the next
-    has_line: bool = False
+    has_queue: bool = False
     has_warm_pod: bool = False
 
 
@@ -40,13 +40,13 @@ class Snapshot:
     to_hear: Request | None = None  # the reviewer, hooks or recovery that it waited for have ended
     decision: Decision | None = None  # the open one that expires first
     turn: Turn | None = None
-    next_event: Event | None = None  # these two are gathered only when no turn is chosen
+    next_event: MailboxEvent | None = None  # these two are read only when no turn is chosen
     next_alarm: Alarm | None = None
     next_child: Process | None = None  # queued, and now within maxParallel
     pod: Pod | None = None
     pod_spec: ContractSpec | None = None
     old_pod_remains: bool = False
-    crowd: Crowd = Crowd()
+    capacity: PodCapacity = PodCapacity()
 
     @property
     def has_open_request(self) -> bool:

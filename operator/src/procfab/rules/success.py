@@ -6,7 +6,7 @@ from procfab.model.contract import ContractSpec
 from procfab.model.process import ProcessType
 from procfab.model.values import dump
 from procfab.rules import verdicts
-from procfab.rules.exams import Findings, Item
+from procfab.rules.validations import Findings, Item
 
 
 def of_input(name: str, spec: ContractSpec) -> Iterator[Item]:

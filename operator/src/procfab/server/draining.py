@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass
 
 from procfab.gateway.tools.runner import Runner
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.wakeups import Wakeups
 from procfab.server.ports import Ports
 
 LAST_WAIT = 15.0  # for the API's callers, who would rather have an answer than ask again
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 class Drain:
     ports: Ports
     runner: Runner
-    workers: Signals  # what their long polls wait on
-    callers: Signals  # and the API's waits and streams
+    workers: Wakeups  # what their long polls wait on
+    callers: Wakeups  # and the API's waits and streams
 
     async def run(self, patience: float, linger: float) -> None:
         """Takes new connections for `linger` seconds. Returns when all is done, or after `patience` seconds."""
@@ -27,10 +27,10 @@ class Drain:
         self.runner.stop_claiming()
         await asyncio.sleep(linger)
         await self.ports.stop_listening()
-        self.workers.dismiss()
+        self.workers.drain()
         last_wait = min(LAST_WAIT, (patience - linger) / 2)
         await self._until_idle(last_wait)
-        self.callers.dismiss()
+        self.callers.drain()
         if not await self._until_idle(patience - linger - last_wait):
             log.warning("calls that are still under way are cut off; the chart's drainSeconds can give them longer")
 

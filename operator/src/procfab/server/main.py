@@ -25,15 +25,15 @@ from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
-from procfab.kernel.core import Kernel
-from procfab.kernel.desk import Desk
-from procfab.kernel.meter import Meter
-from procfab.kernel.signals import Signals
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.worker.meter import Meter
+from procfab.kernel.worker.service import WorkerService
 from procfab.kube import tls
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.kube.client import Client
-from procfab.kube.tokens import Tokens
+from procfab.kube.tokens import TokenReviewer
 from procfab.kube.watching import CannotWatch, watch
 from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
@@ -43,7 +43,7 @@ from procfab.server import configuration, logs, maintenance, probes, proxies, wo
 from procfab.server.draining import Drain
 from procfab.server.metrics import Metrics
 from procfab.server.ports import Ports
-from procfab.server.roles import Alone, Replica, Spawn
+from procfab.server.roles import ReplicaRole, SoleRole, Spawn
 from procfab.server.timing import TimedStore
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
@@ -85,7 +85,7 @@ async def _run(settings: Settings) -> None:
         stack.push_async_callback(store.close)
         shared = settings.store.postgres_url_file
         kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None)
-        stack.callback(kernel.examiner.close)
+        stack.callback(kernel.validator.close)
         # Without the API server no pod starts, and no worker's token can be checked.
         client = Client(await stack.enter_async_context(ApiClient(connection)), on_outage=kernel.resume_listening)
         cache, ready, stop = Cache(), asyncio.Event(), asyncio.Event()
@@ -93,7 +93,7 @@ async def _run(settings: Settings) -> None:
         if settings.tracing:
             from procfab.server.tracing import Tracer
 
-            kernel.listeners.append(stack.enter_context(closing(Tracer(settings.tracing, catalogue))).hear)
+            kernel.commit_listeners.append(stack.enter_context(closing(Tracer(settings.tracing, catalogue))).on_commit)
         servers = await stack.enter_async_context(aclosing(Servers(catalogue)))
         cluster = Cluster(kernel, client, cache, catalogue, servers)
         duties = Duties(cluster)
@@ -105,7 +105,7 @@ async def _run(settings: Settings) -> None:
         monitoring = await stack.enter_async_context(aclosing(Ports(throttles)))
         await monitoring.open(probes.application(metrics, ready), METRICS_PORT)
 
-        role = (Replica if shared else Alone)(cluster, duties)
+        role = (ReplicaRole if shared else SoleRole)(cluster, duties)
         stack.push_async_callback(role.leave)
         spawn = await stack.enter_async_context(_background())
         await role.start(spawn)
@@ -134,11 +134,11 @@ async def _serve(
     kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
     runner = await stack.enter_async_context(Runner(kernel, servers))
     ports = await stack.enter_async_context(aclosing(Ports(throttles)))
-    drain = Drain(ports, runner, workers=Signals(kernel), callers=Signals(kernel))
-    tokens = Tokens(client, WORKER_AUDIENCE, throttles.strangers)
-    app = workers.application(Desk(kernel, drain.workers), tokens, throttles.workers)
+    drain = Drain(ports, runner, workers=Wakeups(kernel), callers=Wakeups(kernel))
+    tokens = TokenReviewer(client, WORKER_AUDIENCE, throttles.strangers)
+    app = workers.application(WorkerService(kernel, drain.workers), tokens, throttles.workers)
     identify = partial(workers.identify, tokens)
-    models = ModelRoutes(kernel, Meter(kernel, Signals(kernel)), catalogue, providers, identify)
+    models = ModelRoutes(kernel, Meter(kernel, Wakeups(kernel)), catalogue, providers, identify)
     models.mount(app)
     ToolRoutes(kernel, servers, runner, identify, models.capabilities).mount(app)
     await ports.open(app, WORKER_PORT, secure)

@@ -16,9 +16,9 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from procfab.kernel import census
-from procfab.kernel.core import Kernel, News
-from procfab.kernel.facts import ModelCalled, PodStarted, ToolCalled
+from procfab.kernel.engine.kernel import ChangeSet, Kernel
+from procfab.kernel.query import gauges
+from procfab.kernel.txn.domain_events import ModelCalled, PodStarted, ToolCalled
 from procfab.kube.cache import Cache, place_of
 from procfab.kube.client import Client
 from procfab.model import kinds
@@ -61,7 +61,7 @@ class Metrics(Collector):
         self._tools = self._counter("procfab_tool_calls", "MCP tool calls.", "server", "outcome")
         self._durations = self._histogram("procfab_request_duration_seconds", "From a request's acceptance to its end.")
         self._starts = self._histogram("procfab_start_seconds", "From needing a pod to its first turn.", "start")
-        kernel.listeners += [self._count, self._track]
+        kernel.commit_listeners += [self._count, self._track]
 
     def register(self, *collectors: Collector) -> None:
         for collector in collectors:
@@ -81,7 +81,7 @@ class Metrics(Collector):
 
     async def render(self) -> bytes:
         try:
-            self._gauges = _gauges(await self._kernel.run(census.take), self._contracts())
+            self._gauges = _gauges(await self._kernel.run(gauges.take), self._contracts())
         except StoreError as error:  # the rest is needed most just then
             log.warning("the gauges are left out of this scrape: %s", error)
             self._gauges = []
@@ -93,7 +93,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("procfab_leader", "1 on the replica that reconciles.", int(duties.is_leading))
         yield GaugeMetricFamily("procfab_reconcile_queue_depth", "Objects waiting for a pass.", duties.backlog)
         yield CounterMetricFamily("procfab_reconcile_errors", "Passes that failed and are retried.", duties.errors)
-        overruns = self._kernel.examiner.overruns
+        overruns = self._kernel.validator.overruns
         yield CounterMetricFamily("procfab_check_overruns", "Schemas and rules stopped at their limits.", overruns)
         yield _by_kind("procfab_throttled", "Calls and connections refused for a rate limit.", self._refusals)
         yield _by_kind("procfab_store_transactions", "Transactions of the store.", self._kernel.transactions)
@@ -102,10 +102,12 @@ class Metrics(Collector):
     def _contracts(self) -> set[Whose]:
         return {place_of(contract) for contract in self._cache.all(kinds.CONTRACT)}
 
-    def _track(self, news: News) -> None:
+    def _track(self, changes: ChangeSet) -> None:
         """Drops the series of a contract that was missing at two looks in a row, and counted nothing between."""
-        counted = [process for process, _ in news.ended]
-        counted += [fact.process for fact in news.facts if isinstance(fact, PodStarted | ModelCalled | ToolCalled)]
+        counted = [process for process, _ in changes.ended]
+        counted += [
+            event.process for event in changes.domain_events if isinstance(event, PodStarted | ModelCalled | ToolCalled)
+        ]
         active = {(process.namespace, process.contract) for process in counted}
         self._counted |= active
         self._missing -= active
@@ -118,14 +120,14 @@ class Metrics(Collector):
         self._counted -= gone
         self._missing, self._pruned_at = missing - gone, self._kernel.clock()
 
-    def _count(self, news: News) -> None:
-        for process, request in news.ended:
+    def _count(self, changes: ChangeSet) -> None:
+        for process, request in changes.ended:
             assert request.outcome and request.finished_at is not None
             whose = (process.namespace, process.contract)
             self._requests.labels(*whose, request.outcome.phase, request.outcome.reason).inc()
             self._durations.labels(*whose).observe(request.finished_at - request.created_at)
-        for fact in news.facts:
-            match fact:
+        for event in changes.domain_events:
+            match event:
                 case PodStarted(process, seconds, was_warm):
                     start = "warm" if was_warm else "cold"
                     self._starts.labels(process.namespace, process.contract, start).observe(seconds)
@@ -145,7 +147,7 @@ def _by_kind(name: str, meaning: str, counts: Mapping[str, int]) -> Metric:
     return family
 
 
-def _gauges(counts: census.Census, contracts: set[Whose]) -> list[Metric]:
+def _gauges(counts: gauges.Gauges, contracts: set[Whose]) -> list[Metric]:
     def gauge(name: str, meaning: str, rows: Iterable[Any], **labels: Sequence[str]) -> Metric:
         """A contract that has none of something reports zero, so that a graph falls rather than ends."""
         zeros = {(*whose, *more): 0 for whose in contracts for more in itertools.product(*labels.values())}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from procfab.kernel.meter import close_orphans, insist
-from procfab.kernel.presence import EVERY, LATE, Presence
+from procfab.kernel.maintenance.membership import EVERY, LATE, Membership
+from procfab.kernel.worker.meter import close_orphans, retry_forever
 from procfab.kube.lease import Lease
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.duties import Duties
@@ -20,7 +20,7 @@ _BRIEFLY = 5.0
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
-class Alone:
+class SoleRole:
     """The file's lock makes it the leader, so it needs no Lease. It drains only briefly: its successor waits."""
 
     def __init__(self, cluster: Cluster, duties: Duties) -> None:
@@ -37,7 +37,7 @@ class Alone:
         spawn(self._duties.lead(self._cluster, resume))
         await caught_up.wait()
         spawn(self._notice_freezes())
-        await insist(lambda: self._cluster.kernel.run(close_orphans))  # the volume may be full
+        await retry_forever(lambda: self._cluster.kernel.run(close_orphans))  # the volume may be full
 
     async def retire(self, drain: Drain) -> None:
         await drain.run(_BRIEFLY, linger=0)
@@ -52,29 +52,29 @@ class Alone:
             await asyncio.sleep(EVERY)
 
 
-class Replica:
+class ReplicaRole:
     def __init__(self, cluster: Cluster, duties: Duties) -> None:
         kernel, pod = cluster.kernel, socket.gethostname()
         self._cluster = cluster
         self._duties = duties
-        self._presence = Presence(kernel, pod)
+        self._membership = Membership(kernel, pod)
         self._lease = Lease(cluster.client, kernel.settings.namespace, kernel.settings.name, pod)
         self._election = Election(kernel, self._lease, self._lead)
         self._standing: asyncio.Task[None] | None = None
 
     async def start(self, spawn: Spawn) -> None:
         await self._duties.fill_cache()
-        await self._presence.sign_in()
+        await self._membership.sign_in()
         self._cluster.kernel.resume_listening()
-        spawn(self._presence.keep())
-        spawn(self._cluster.kernel.hear_other_replicas())
+        spawn(self._membership.keep())
+        spawn(self._cluster.kernel.follow_other_replicas())
         self._standing = spawn(self._election.stand())
 
     async def retire(self, drain: Drain) -> None:
         await asyncio.gather(self._step_down(), drain.run(self._cluster.kernel.settings.drain_seconds, _LINGER))
 
     async def leave(self) -> None:
-        await self._presence.sign_out()
+        await self._membership.sign_out()
 
     async def _lead(self, term: int) -> None:
         kernel, client = self._cluster.kernel.under(term), self._cluster.client.guarded(self._lease.check)

@@ -17,8 +17,8 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, set_span_in_context
 
-from procfab.kernel.core import News
-from procfab.kernel.facts import CallEnded, RequestEnded
+from procfab.kernel.engine.kernel import ChangeSet
+from procfab.kernel.txn.domain_events import CallEnded, RequestEnded
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
 from procfab.model.catalogue import ModelEndpointSpec
@@ -79,24 +79,27 @@ class Tracer:
         sending.start()
         sending.join(_CLOSE_WITHIN)
 
-    def hear(self, news: News) -> None:
-        for fact in news.facts:
-            if isinstance(fact, RequestEnded):
-                self._send(fact, _of_request(fact))
-            elif isinstance(fact, CallEnded):
-                self._send(fact, _of_tool_call(fact) if fact.call.tool is not None else self._of_model_call(fact))
+    def on_commit(self, changes: ChangeSet) -> None:
+        for event in changes.domain_events:
+            if isinstance(event, RequestEnded):
+                self._send(event, _of_request(event))
+            elif isinstance(event, CallEnded):
+                self._send(
+                    event,
+                    _of_tool_call(event) if event.call.tool is not None else self._of_model_call(event),
+                )
 
-    def _send(self, fact: RequestEnded | CallEnded, span: _Span) -> None:
-        self._ids.trace, self._ids.span = _digest(fact.root, 16), _digest(span.id, 8)
+    def _send(self, event: RequestEnded | CallEnded, span: _Span) -> None:
+        self._ids.trace, self._ids.span = _digest(event.root, 16), _digest(span.id, 8)
         context = Context()
         if span.parent:
             parent = SpanContext(self._ids.trace, _digest(span.parent, 8), is_remote=False)
             context = set_span_in_context(NonRecordingSpan(parent), context)
         whose = {
-            "gen_ai.agent.name": fact.process.contract,
-            "gen_ai.conversation.id": fact.process.id,
-            "k8s.namespace.name": fact.process.namespace,
-            "procfab.process": fact.process.name,
+            "gen_ai.agent.name": event.process.contract,
+            "gen_ai.conversation.id": event.process.id,
+            "k8s.namespace.name": event.process.namespace,
+            "procfab.process": event.process.name,
         }
         started = self._tracer.start_span(
             span.name, context, span.kind, span.attributes | whose, start_time=int(span.start * 1e9)
@@ -106,23 +109,32 @@ class Tracer:
             started.set_status(StatusCode.ERROR)
         started.end(int(span.end * 1e9))
 
-    def _of_model_call(self, fact: CallEnded) -> _Span:
-        call, operation = fact.call, "embeddings" if fact.is_embedding else "chat"
+    def _of_model_call(self, event: CallEnded) -> _Span:
+        call, operation = event.call, "embeddings" if event.is_embedding else "chat"
         attributes: Attributes = {
             "gen_ai.operation.name": operation,
             "gen_ai.request.model": call.target,
             "procfab.model_endpoint": call.target,
-            "procfab.usd": float(fact.usd),
+            "procfab.usd": float(event.usd),
         }
         if isinstance(spec := self._catalogue.lookup(kinds.MODEL_ENDPOINT, call.target), ModelEndpointSpec):
             attributes |= {"gen_ai.request.model": spec.model, "gen_ai.provider.name": spec.api.lower()}
         name = f"{operation} {attributes['gen_ai.request.model']}"
-        attributes |= _usage(fact.tokens)
-        return _Span(call.id, call.request, name, SpanKind.CLIENT, call.created_at, fact.at, fact.error, attributes)
+        attributes |= _usage(event.tokens)
+        return _Span(
+            call.id,
+            call.request,
+            name,
+            SpanKind.CLIENT,
+            call.created_at,
+            event.at,
+            event.error,
+            attributes,
+        )
 
 
-def _of_request(fact: RequestEnded) -> _Span:
-    request, outcome = fact.request, fact.request.outcome
+def _of_request(event: RequestEnded) -> _Span:
+    request, outcome = event.request, event.request.outcome
     assert outcome and request.finished_at is not None
     attributes: Attributes = {
         "gen_ai.operation.name": "invoke_agent",
@@ -135,13 +147,16 @@ def _of_request(fact: RequestEnded) -> _Span:
         "procfab.total.tokens": request.usage.tokens,
         "procfab.total.usd": float(request.usage.usd),
     }
-    name, error = f"invoke_agent {fact.process.contract}", None if outcome.phase is Phase.SUCCEEDED else outcome.reason
+    name, error = (
+        f"invoke_agent {event.process.contract}",
+        None if outcome.phase is Phase.SUCCEEDED else outcome.reason,
+    )
     times = (request.created_at, request.finished_at)
     return _Span(request.id, request.parent, name, SpanKind.INTERNAL, *times, error and str(error), attributes)
 
 
-def _of_tool_call(fact: CallEnded) -> _Span:
-    call = fact.call
+def _of_tool_call(event: CallEnded) -> _Span:
+    call = event.call
     attributes: Attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": str(call.tool),
@@ -150,7 +165,7 @@ def _of_tool_call(fact: CallEnded) -> _Span:
         "procfab.tool_server": call.target,
     }
     name = f"execute_tool {call.tool}"
-    return _Span(call.id, call.request, name, SpanKind.INTERNAL, call.created_at, fact.at, fact.error, attributes)
+    return _Span(call.id, call.request, name, SpanKind.INTERNAL, call.created_at, event.at, event.error, attributes)
 
 
 def _usage(tokens: Tokens) -> Attributes:

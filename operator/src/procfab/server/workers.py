@@ -6,14 +6,14 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from procfab.examiner.helper import NoHelper
-from procfab.kernel.callers import Caller, Fenced, NotYet, TurnOver
-from procfab.kernel.desk import Desk
+from procfab.kernel.pods.identity import Fenced, NotYet, PodIdentity, TurnOver
+from procfab.kernel.worker.service import WorkerService
 from procfab.kube.client import ApiError
-from procfab.kube.tokens import Tokens
+from procfab.kube.tokens import TokenReviewer
 from procfab.model.values import BadValue, check_breadth
 from procfab.store.connection import StoreError
 from procfab.throttle import REASON, Throttle, Throttled
+from procfab.validator.helper import NoHelper
 
 MAX_BODY_BYTES = 32 * 2**20  # a commit may hold an answer and a state, each at its limit
 
@@ -33,17 +33,17 @@ _STATUS: dict[type[Exception], int] = {
     NoHelper: 503,
 }
 _TYPES = {400: "invalid_request_error", 401: "Unauthorized", 409: "TurnOver", 410: "Fenced", 503: "Unavailable"}
-_CALLER = web.RequestKey("caller", Caller)
+_POD_IDENTITY = web.RequestKey("caller", PodIdentity)
 
 
-def application(desk: Desk, tokens: Tokens, throttle: Throttle) -> web.Application:
+def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttle) -> web.Application:
     """Its middleware also guards the gateway's routes, which are added to it."""
 
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        caller = request[_CALLER] = await identify(tokens, token, request.remote)
-        with throttle.admit((caller.uid, _purpose(request)), request):
+        pod_identity = request[_POD_IDENTITY] = await identify(tokens, token, request.remote)
+        with throttle.admit((pod_identity.uid, _purpose(request)), request):
             if (request.content_length or 0) > MAX_BODY_BYTES:
                 raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
             if request.body_exists:
@@ -55,7 +55,7 @@ def application(desk: Desk, tokens: Tokens, throttle: Throttle) -> web.Applicati
             body = json.loads((await request.read()).decode())
         except (ValueError, RecursionError) as error:
             raise BadValue(f"the body is not JSON: {error}") from None
-        return web.json_response(await desk.call(request[_CALLER], request.match_info["call"], body))
+        return web.json_response(await service.call(request[_POD_IDENTITY], request.match_info["call"], body))
 
     app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])
     app.router.add_post("/worker/v1/{call}", call)
@@ -68,12 +68,12 @@ def _purpose(request: web.Request) -> str:
     return "gateway" if call is None else "heartbeat" if call == "heartbeat" else "turn"
 
 
-async def identify(tokens: Tokens, token: str, address: str | None = None) -> Caller:
+async def identify(tokens: TokenReviewer, token: str, address: str | None = None) -> PodIdentity:
     user = await tokens.find(token, address) if token else None
     extra = (user or {}).get("extra", {})
     if user is None or "authentication.kubernetes.io/pod-uid" not in extra:
         raise Unknown("this port takes only the token of a worker pod")
-    return Caller(
+    return PodIdentity(
         namespace=user["username"].split(":")[2],
         name=extra["authentication.kubernetes.io/pod-name"][0],
         uid=extra["authentication.kubernetes.io/pod-uid"][0],
@@ -92,8 +92,8 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _refusal(400, "invalid_request_error", f"the body cannot be read: {error}")
     except tuple(_STATUS) as error:
         status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
-        stay = {"Procfab-Stay": f"{error.stay:.1f}"} if isinstance(error, Fenced) and error.stay else None
-        return _refusal(status, _TYPES[status], str(error), stay)
+        linger = {"Procfab-Stay": f"{error.linger:.1f}"} if isinstance(error, Fenced) and error.linger else None
+        return _refusal(status, _TYPES[status], str(error), linger)
 
 
 def _refusal(status: int, type: str, message: str, headers: dict[str, str] | None = None) -> web.Response:

@@ -76,7 +76,7 @@ class Transaction:
     def count(self, kind: type[Record], /, **filters: object) -> int:
         return int(self._read(kind, f"SELECT count(*) FROM {kind.table}", filters)[0][0])
 
-    def tally(self, kind: type[Record], by: str, **filters: object) -> list[Any]:
+    def count_by(self, kind: type[Record], by: str, **filters: object) -> list[Any]:
         """Each combination of the columns `by`, followed by the number of rows that have it."""
         return list(self._read(kind, f"SELECT {by}, count(*) FROM {kind.table}", filters, f" GROUP BY {by}"))
 

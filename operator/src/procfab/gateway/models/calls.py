@@ -14,8 +14,8 @@ from procfab.gateway.models.provider import Delivery, Providers, Retries
 from procfab.gateway.models.rejections import Endpoint
 from procfab.gateway.models.relay import Relay
 from procfab.gateway.models.screening import Screen
-from procfab.kernel.callers import Caller
-from procfab.kernel.meter import Meter
+from procfab.kernel.pods.identity import PodIdentity
+from procfab.kernel.worker.meter import Meter
 from procfab.kube.catalogue import Catalogue, NoToken, Unusable
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import Price
@@ -35,7 +35,7 @@ class ModelCall:
     catalogue: Catalogue
     providers: Providers
     request: web.Request
-    caller: Caller
+    pod_identity: PodIdentity
     call: Dialect
 
     async def make(self, name: str, fallbacks: list[str]) -> web.StreamResponse:
@@ -60,7 +60,7 @@ class ModelCall:
         raise first
 
     async def _at(self, name: str, retries: Retries) -> web.StreamResponse:
-        namespace = self.caller.namespace
+        namespace = self.pod_identity.namespace
         endpoint = await self.catalogue.model(name, namespace)
         spec, learnt = endpoint.spec, self.providers.learnt(endpoint.spec)
         size = Screen(name, spec.pass_through).size(self.call.body, self.call.fields) + self.call.overhead
@@ -75,7 +75,7 @@ class ModelCall:
             except (Unusable, ApiError):
                 return endpoint
 
-        async with self.meter.reserve(self.caller, quote) as reservation:
+        async with self.meter.reserve(self.pod_identity, quote) as reservation:
             adapter = Adapter(learnt, call, spec.model, reservation.max_output, quote.input_estimate)
             delivery = Delivery(self.providers, endpoint, reread, call.path, adapter, retries)
             return await Relay(self.request, call, delivery, reservation, quote.input_estimate).run()

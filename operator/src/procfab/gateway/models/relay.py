@@ -16,7 +16,7 @@ from procfab.gateway.models.bill import Bill
 from procfab.gateway.models.dialects import Dialect
 from procfab.gateway.models.faults import Fault, Rejection
 from procfab.gateway.models.provider import Delivery
-from procfab.kernel.meter import Reservation
+from procfab.kernel.worker.meter import Reservation
 from procfab.model.fields import Object, seconds
 
 MAX_ANSWER_BYTES = 32 * 2**20  # of an answer, or of one event of a stream: either is held in memory

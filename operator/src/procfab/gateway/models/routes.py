@@ -13,11 +13,11 @@ from procfab.gateway.models.calls import ModelCall
 from procfab.gateway.models.dialects import Dialect
 from procfab.gateway.models.faults import Api, Fault, NotGranted, invalid, refused
 from procfab.gateway.models.provider import Providers
-from procfab.kernel import model_calls
-from procfab.kernel.callers import Caller, Fenced, NotYet
-from procfab.kernel.core import Kernel
-from procfab.kernel.meter import Meter, Refusal
-from procfab.kernel.model_calls import Grant
+from procfab.kernel.calls import model_calls
+from procfab.kernel.calls.model_calls import Grant
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.pods.identity import Fenced, NotYet, PodIdentity
+from procfab.kernel.worker.meter import Meter, Refusal
 from procfab.kube.catalogue import Catalogue, Unusable
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import ModelEndpointSpec
@@ -28,7 +28,7 @@ from procfab.model.values import MAX_DEPTH, is_too_deep
 from procfab.rules.grants import closed
 from procfab.store.connection import StoreError
 
-Handler = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
+Handler = Callable[[web.Request, PodIdentity], Awaitable[web.StreamResponse]]
 
 _CALLS: dict[str, type[Dialect]] = {
     "openai/v1/chat/completions": dialects.ChatCompletions,
@@ -46,14 +46,14 @@ class ModelRoutes:
     meter: Meter
     catalogue: Catalogue
     providers: Providers
-    identify: Callable[[str], Awaitable[Caller]]  # by token
+    identify: Callable[[str], Awaitable[PodIdentity]]  # by token
 
     def mount(self, app: web.Application) -> None:
         def route(method: str, path: str, api: Api, handler: Handler) -> None:
             async def serve(request: web.Request) -> web.StreamResponse:
                 try:
-                    caller = await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
-                    return await self._journalling(handler, request, caller)
+                    pod_identity = await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
+                    return await self._journalling(handler, request, pod_identity)
                 except Fault as fault:
                     return fault.response(api)
                 except Fenced as error:
@@ -76,23 +76,27 @@ class ModelRoutes:
             route("GET", f"{api.lower()}/v1/models/{{model:.+}}", api, partial(self._describe, api))
             route("*", f"{api.lower()}/{{rest:.*}}", api, _not_served)
 
-    async def _journalling(self, handler: Handler, request: web.Request, caller: Caller) -> web.StreamResponse:
+    async def _journalling(
+        self, handler: Handler, request: web.Request, pod_identity: PodIdentity
+    ) -> web.StreamResponse:
         try:
-            return await handler(request, caller)
+            return await handler(request, pod_identity)
         except Refusal as refusal:
             raise refused(refusal.cause) from None
         except NotGranted as error:
-            await self.kernel.run(model_calls.record_refusal, caller, str(error))
+            await self.kernel.run(model_calls.record_refusal, pod_identity, str(error))
             raise refused(Cause(Reason.DENIED, str(error))) from None
         except Unusable as error:
-            await self.kernel.run(model_calls.record_refusal, caller, str(error))
+            await self.kernel.run(model_calls.record_refusal, pod_identity, str(error))
             raise Fault(503, "Unavailable", str(error), is_transient=True) from None
 
-    async def _time_left(self, _: web.Request, caller: Caller) -> web.Response:
-        return web.json_response({"seconds": await self.kernel.run(model_calls.time_left, caller)})
+    async def _time_left(self, _: web.Request, pod_identity: PodIdentity) -> web.Response:
+        return web.json_response({"seconds": await self.kernel.run(model_calls.time_left, pod_identity)})
 
-    async def _call(self, dialect: type[Dialect], request: web.Request, caller: Caller) -> web.StreamResponse:
-        grant = await self.kernel.run(model_calls.grant, caller)
+    async def _call(
+        self, dialect: type[Dialect], request: web.Request, pod_identity: PodIdentity
+    ) -> web.StreamResponse:
+        grant = await self.kernel.run(model_calls.grant, pod_identity)
         call = dialect(await _body(request))
         name, _ = self._match(grant, call.api, call.body.get("model"))
         fallbacks = [
@@ -100,10 +104,12 @@ class ModelRoutes:
             for fallback in dict.fromkeys(grant.spec.failure.fallback_models)
             if fallback != name and (spec := self._granted(grant).get(fallback)) and spec.api == call.api
         ]
-        return await ModelCall(self.meter, self.catalogue, self.providers, request, caller, call).make(name, fallbacks)
+        return await ModelCall(self.meter, self.catalogue, self.providers, request, pod_identity, call).make(
+            name, fallbacks
+        )
 
-    async def _list(self, api: Api, _: web.Request, caller: Caller) -> web.Response:
-        grant = await self.kernel.run(model_calls.grant, caller)
+    async def _list(self, api: Api, _: web.Request, pod_identity: PodIdentity) -> web.Response:
+        grant = await self.kernel.run(model_calls.grant, pod_identity)
         found = self._granted(grant).items()
         cards = [_card(name, spec) for name, spec in found if spec.api == api and spec.is_open_to(grant.namespace)]
         if api == "OpenAI":
@@ -111,8 +117,8 @@ class ModelRoutes:
         first, last = (cards[0]["id"], cards[-1]["id"]) if cards else (None, None)
         return web.json_response({"data": cards, "has_more": False, "first_id": first, "last_id": last})
 
-    async def _describe(self, api: Api, request: web.Request, caller: Caller) -> web.Response:
-        grant = await self.kernel.run(model_calls.grant, caller)
+    async def _describe(self, api: Api, request: web.Request, pod_identity: PodIdentity) -> web.Response:
+        grant = await self.kernel.run(model_calls.grant, pod_identity)
         return web.json_response(_card(*self._match(grant, api, request.match_info["model"])))
 
     def capabilities(self, grant: Grant) -> Object:
@@ -172,7 +178,7 @@ class ModelRoutes:
         return name, spec
 
 
-async def _not_served(request: web.Request, _: Caller) -> web.Response:
+async def _not_served(request: web.Request, _: PodIdentity) -> web.Response:
     asked = f"{request.method} {request.path.removeprefix('/gateway')[:200]}"
     raise NotGranted(f"the gateway does not serve {asked}; it serves {', '.join(_CALLS)} and the lists of models")
 

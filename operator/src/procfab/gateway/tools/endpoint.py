@@ -17,9 +17,9 @@ from starlette.types import Message
 from procfab.gateway.tools import names, results, schemas
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Offer, Servers
-from procfab.kernel.callers import Caller, Fenced
-from procfab.kernel.model_calls import Grant
-from procfab.kernel.tool_calls import Failure
+from procfab.kernel.calls.model_calls import Grant
+from procfab.kernel.calls.tool_calls import Failure
+from procfab.kernel.pods.identity import Fenced, PodIdentity
 from procfab.model import protocol
 from procfab.model.fields import Object, explain
 from procfab.model.reasons import Cause
@@ -34,7 +34,7 @@ _MAX_HANDSHAKE_BYTES = 2**16
 class Endpoint:
     servers: Servers
     runner: Runner
-    caller: Caller
+    pod_identity: PodIdentity
     grant: Grant
 
     async def answer(self, request: web.Request) -> web.Response:
@@ -91,7 +91,7 @@ class Endpoint:
         """A refusal is a result too: frameworks show it to their model, where a protocol error would crash them."""
         try:
             call = await self._resolve(name, arguments)
-            outcome = call if isinstance(call, Failure) else await self.runner.call(self.caller, call)
+            outcome = call if isinstance(call, Failure) else await self.runner.call(self.pod_identity, call)
         except ValidationError as error:
             return results.refusal(f"Invalid: {explain(error, '')}")
         except BadValue as error:

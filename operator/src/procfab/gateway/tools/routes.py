@@ -9,10 +9,10 @@ from aiohttp import web
 from procfab.gateway.tools import load_sdk
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
-from procfab.kernel import model_calls
-from procfab.kernel.callers import Caller
-from procfab.kernel.core import Kernel
-from procfab.kernel.model_calls import Grant
+from procfab.kernel.calls import model_calls
+from procfab.kernel.calls.model_calls import Grant
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.pods.identity import PodIdentity
 from procfab.model.fields import Object
 
 
@@ -21,27 +21,27 @@ class ToolRoutes:
     kernel: Kernel
     servers: Servers
     runner: Runner
-    identify: Callable[[str], Awaitable[Caller]]  # by token
+    identify: Callable[[str], Awaitable[PodIdentity]]  # by token
     models: Callable[[Grant], Object]  # what the capabilities say of models
 
     def mount(self, app: web.Application) -> None:
         app.router.add_get("/gateway/capabilities", self._capabilities)
         app.router.add_route("*", "/gateway/mcp{slash:/?}", self._mcp)
 
-    async def _caller(self, request: web.Request) -> Caller:
+    async def _pod_identity(self, request: web.Request) -> PodIdentity:
         return await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
 
     async def _mcp(self, request: web.Request) -> web.Response:
-        caller = await self._caller(request)
-        grant = await self.kernel.run(model_calls.grant, caller)
+        pod_identity = await self._pod_identity(request)
+        grant = await self.kernel.run(model_calls.grant, pod_identity)
         await load_sdk()
         from procfab.gateway.tools.endpoint import Endpoint
 
-        return await Endpoint(self.servers, self.runner, caller, grant).answer(request)
+        return await Endpoint(self.servers, self.runner, pod_identity, grant).answer(request)
 
     async def _capabilities(self, request: web.Request) -> web.Response:
-        caller = await self._caller(request)
-        grant = await self.kernel.run(model_calls.grant, caller)
+        pod_identity = await self._pod_identity(request)
+        grant = await self.kernel.run(model_calls.grant, pod_identity)
         offer = await self.servers.offer(grant)
         rules = grant.spec.capabilities.kubernetes
         return web.json_response(
@@ -56,7 +56,7 @@ class ToolRoutes:
                 "kubernetes": [rule.model_dump(mode="json", by_alias=True, exclude_none=True) for rule in rules],
             }
             | self.models(grant)
-            | await self.kernel.run(model_calls.callees, caller)
+            | await self.kernel.run(model_calls.callees, pod_identity)
         )
 
 

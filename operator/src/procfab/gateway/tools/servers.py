@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from procfab.gateway.tools import load_sdk, results
 from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfinished, Unknown
 from procfab.gateway.tools.listing import ToolList
-from procfab.kernel.model_calls import Grant
-from procfab.kernel.tool_calls import Failure, Job
+from procfab.kernel.calls.model_calls import Grant
+from procfab.kernel.calls.tool_calls import Failure, ToolJob
 from procfab.kube.catalogue import Catalogue, NoToken, Unusable, Upstream
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import ToolServerSpec
@@ -101,7 +101,7 @@ class Servers:
         except Fault as fault:
             return f'ToolServer "{upstream.name}" {fault}'
 
-    async def call(self, job: Job) -> Object | Failure:
+    async def call(self, job: ToolJob) -> Object | Failure:
         try:
             upstream = await self._catalogue.server(job.server, job.namespace)
         except (Unusable, ApiError) as error:
@@ -114,7 +114,7 @@ class Servers:
         except Fault as fault:
             return Failure("ToolError", f'ToolServer "{job.server}" {fault}')
 
-    async def _complete(self, upstream: Upstream[ToolServerSpec], job: Job) -> Object:
+    async def _complete(self, upstream: Upstream[ToolServerSpec], job: ToolJob) -> Object:
         def send(session: "Session") -> Awaitable[Object]:
             return session.call(job.tool, job.arguments, state, deadline)
 

@@ -1,11 +1,11 @@
 """What the store holds: one class for each table. Times are Unix seconds."""
 
 from procfab.model.records.base import Payload, Record
-from procfab.model.records.calls import Call, Tally
+from procfab.model.records.calls import Call, SpendBucket
 from procfab.model.records.pods import Contract, Log, Pod
-from procfab.model.records.processes import Decision, DecisionKind, Parcel, Process, Request, Role, Stage
+from procfab.model.records.processes import Decision, DecisionKind, Process, Request, Role, Stage, StagedInput
 from procfab.model.records.replicas import Replica, Term
-from procfab.model.records.turns import Alarm, Entry, Event, EventKind, Piece, Wait
+from procfab.model.records.turns import Alarm, Entry, EventKind, MailboxEvent, OutputChunk, Wait
 
 __all__ = [
     "RECORDS",
@@ -15,20 +15,20 @@ __all__ = [
     "Decision",
     "DecisionKind",
     "Entry",
-    "Event",
     "EventKind",
     "Log",
-    "Parcel",
+    "MailboxEvent",
+    "OutputChunk",
     "Payload",
-    "Piece",
     "Pod",
     "Process",
     "Record",
     "Replica",
     "Request",
     "Role",
+    "SpendBucket",
     "Stage",
-    "Tally",
+    "StagedInput",
     "Term",
     "Wait",
 ]
@@ -38,15 +38,15 @@ RECORDS = (
     Payload,
     Process,
     Request,
-    Event,
+    MailboxEvent,
     Entry,
     Wait,
     Alarm,
     Pod,
     Call,
-    Tally,
-    Piece,
-    Parcel,
+    SpendBucket,
+    OutputChunk,
+    StagedInput,
     Log,
     Decision,
     Replica,

@@ -23,13 +23,13 @@ class Call(Record):
     background_after: float | None = None
     in_background: bool = False
     payers: tuple[str, ...] = ()
-    tallies: tuple[str, ...] = ()
+    tallies: tuple[str, ...] = ()  # the spend buckets that it is charged to
     reserved: Usage = Usage()
     if_lost: Usage = Usage()
 
 
 @dataclass(kw_only=True, eq=False)
-class Tally(Record):
+class SpendBucket(Record):
     """What the model calls that a contract's requests began in one minute have cost."""
 
     table = "tallies"

@@ -69,7 +69,7 @@ class Process(Record):
     counter: int = 0
     turn: str | None = None  # the event that has its turn
     wake_at: float | None = None
-    in_line_since: float | None = None  # for one of its contract's pods
+    in_line_since: float | None = None  # when it joined the queue for its contract's pods
     next_tick: float | None = None
     spec_fault: Cause | None = None  # reported, but stops nothing
     blocked: Cause | None = None  # a fault in its spec that lets no request begin
@@ -144,7 +144,7 @@ class Request(Record):
 
 
 @dataclass(kw_only=True, eq=False)
-class Parcel(Record):
+class StagedInput(Record):
     """An input that waits for its process's object to be seen."""
 
     table = "parcels"

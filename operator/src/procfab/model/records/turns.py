@@ -14,7 +14,7 @@ class EventKind(StrEnum):
 
 
 @dataclass(kw_only=True, eq=False)
-class Event(Record):
+class MailboxEvent(Record):
     """An entry in a mailbox, and the turn that handles it. It goes when that turn commits."""
 
     table = "events"
@@ -84,7 +84,7 @@ class Alarm(Record):
 
 
 @dataclass(kw_only=True, eq=False)
-class Piece(Record):
+class OutputChunk(Record):
     """Part of a request's streamed output."""
 
     table = "pieces"

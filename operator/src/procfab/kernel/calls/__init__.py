@@ -1,0 +1,1 @@
+"""Calls through the gateway. A model call reserves its budget here, and is settled here."""

@@ -1,0 +1,166 @@
+"""Reserve before a model call, settle after it."""
+
+from dataclasses import dataclass
+
+from procfab.kernel.ledger import budget_scopes
+from procfab.kernel.lifecycle import overspending
+from procfab.kernel.pods.identity import PodIdentity, current_turn, identify
+from procfab.kernel.txn.domain_events import CallEnded, ModelCalled
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.contract import ContractSpec
+from procfab.model.fields import Object
+from procfab.model.money import plain
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Call, Contract, Entry, MailboxEvent, Process, Request, SpendBucket
+from procfab.model.spend import Quote, Tokens
+from procfab.model.status import Usage
+from procfab.model.values import printable
+from procfab.rules import budgets, reservations
+from procfab.rules.reservations import Fit, MustWait
+
+LOOK_AGAIN = 5.0  # how often a waiting call asks anew, and so hears that its pod was fenced
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a pod's contract lets it use."""
+
+    namespace: str
+    contract: str
+    spec: ContractSpec
+    models: list[str]  # the default first
+
+
+def grant(work: UnitOfWork, pod_identity: PodIdentity) -> Grant:
+    pod = identify(work, pod_identity)
+    spec, chosen = work.version(pod.version).spec, work.process(pod.process).spec.model
+    return Grant(pod.namespace, pod.contract, spec, sorted(spec.capabilities.models, key=lambda model: model != chosen))
+
+
+def callees(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
+    """The contracts and specialists that the pod may call on, with what each does and takes."""
+    granted = grant(work, pod_identity)
+
+    def describe(name: str, contract: str | None) -> Object:
+        found = work.tx.get(Contract, f"{granted.namespace}/{contract}")
+        spec = work.version(found.version).spec if found and found.version else None
+        return {"name": name, "task": spec.task if spec else None, "inputSchema": spec and spec.context.input_schema}
+
+    def contract_of(specialist: str) -> str | None:
+        process = work.tx.first(Process, namespace=granted.namespace, name=specialist, deleted=False)
+        return process.contract if process else None
+
+    capabilities = granted.spec.capabilities
+    return {
+        "delegates": [describe(delegate.contract, delegate.contract) for delegate in capabilities.delegates],
+        "escalate": True,
+        "specialists": [describe(name, contract_of(name)) for name in capabilities.specialists],
+    }
+
+
+def time_left(work: UnitOfWork, pod_identity: PodIdentity) -> float | None:
+    """Seconds until the deadline of the request that the pod works on."""
+    turn = current_turn(work, pod_identity)
+    request = work.request(turn.request) if turn else None
+    if request is None or request.deadline_at is None:
+        return None
+    return max(request.deadline_at - (request.paused_at or work.now), 0)
+
+
+def record_refusal(work: UnitOfWork, pod_identity: PodIdentity, message: str) -> None:
+    process = work.process(identify(work, pod_identity).process)
+    turn = work.tx.get(MailboxEvent, process.turn)
+    work.warn(process, Cause(Reason.DENIED, message), work.request(turn.request) if turn else None)
+
+
+def reserve(work: UnitOfWork, pod_identity: PodIdentity, id: str, quote: Quote) -> Fit | MustWait | Cause:
+    """A call that asks for more than is left ends its request."""
+    turn = current_turn(work, pod_identity)
+    if turn is None:
+        message = "a model can be called only during a turn, since a request pays for it"
+        record_refusal(work, pod_identity, message)
+        return Cause(Reason.DENIED, message)
+    request = work.request(turn.request)
+    turn.active_at = work.now
+    decision = reservations.fit(quote, budget_scopes.for_models(work, request))
+    if isinstance(decision, Cause) and decision.reason == Reason.BUDGET_EXCEEDED:
+        overspending.stop(work, request, decision)
+    elif isinstance(decision, Cause):
+        work.warn(work.process(turn.process), decision, request)
+    elif isinstance(decision, MustWait):
+        turn.active_at += LOOK_AGAIN  # waiting for room is not a stall
+    else:
+        payers = list(work.lineage(request))
+        call = Call(
+            id=id,
+            process=turn.process,
+            request=request.id,
+            epoch=request.epoch,
+            entry=work.note(work.process(turn.process), "model", quote.model, request).id,
+            target=quote.model,
+            created_at=work.now,
+            runner=work.runner,
+            payers=tuple(payer.id for payer in payers),
+            tallies=budget_scopes.open_buckets(work, payers),
+            reserved=decision.reserve,
+            if_lost=decision.likely_at_most,
+        )
+        _hold(work, work.tx.add(call), +1)
+    return decision
+
+
+def settle(work: UnitOfWork, id: str, tokens: Tokens, quote: Quote, remark: str, error: str | None) -> str | None:
+    """Charges what the call cost, once, whatever has become of its request. Returns any budget warning."""
+    call = work.tx.get(Call, id)
+    if call is None:
+        return None
+    spent = reservations.cost(tokens, quote.price)
+    counts = f"{tokens.total - tokens.output} tokens in ({tokens.cached} cached), {tokens.output} out"
+    detail = ", ".join(filter(None, [counts, f"${plain(spent.usd)}", remark]))
+    _close(work, call, tokens, spent, detail, error, is_embedding=quote.is_embedding)
+    return budget_scopes.warning_for(work, work.request(call.request))
+
+
+def discard(work: UnitOfWork, call: Call) -> None:
+    """The operator stopped during the call, and the provider may have billed all of it."""
+    detail = f"{call.if_lost.tokens} tokens, ${plain(call.if_lost.usd)}, estimated"
+    _close(work, call, Tokens(input=call.if_lost.tokens), call.if_lost, detail, "the operator stopped during the call")
+
+
+def _close(
+    work: UnitOfWork,
+    call: Call,
+    tokens: Tokens,
+    spent: Usage,
+    detail: str,
+    error: str | None,
+    *,
+    is_embedding: bool = False,
+) -> None:
+    work.tx.remove(call)
+    _hold(work, call, -1)
+    for bucket in filter(None, (work.tx.get(SpendBucket, id) for id in call.tallies)):
+        bucket.tokens += spent.tokens
+        bucket.picodollars += budget_scopes.picodollars(spent)
+    budget_scopes.charge(work, _payers(work, call), spent)
+    entry, process = work.tx.load(Entry, call.entry), work.process(call.process)
+    entry.detail, entry.error = printable(f"{call.target}: {detail}"), error and printable(error)
+    work.domain_events.append(ModelCalled(process, call.target, tokens, spent.usd))
+    root, kind = work.root_of(work.request(call.request)), "model_error" if error else None
+    work.domain_events.append(CallEnded(process, call, root, work.now, kind, tokens, spent.usd, is_embedding))
+    if (turn := work.tx.get(MailboxEvent, process.turn)) and turn.request == call.request:
+        turn.active_at = work.now
+        if work.spec(work.request(call.request)).constraints.stall_timeout:
+            work.touch(process)
+
+
+def _hold(work: UnitOfWork, call: Call, sign: int) -> None:
+    for payer in _payers(work, call):
+        payer.reserved = budgets.add(payer.reserved, call.reserved, sign)
+    for bucket in filter(None, (work.tx.get(SpendBucket, id) for id in call.tallies)):
+        bucket.reserved_tokens += sign * call.reserved.tokens
+        bucket.reserved_picodollars += sign * budget_scopes.picodollars(call.reserved)
+
+
+def _payers(work: UnitOfWork, call: Call) -> list[Request]:
+    return [payer for id in call.payers if (payer := work.tx.get(Request, id))]

@@ -1,0 +1,217 @@
+"""Tool calls. The gateway runs them, so one can outlast its turn and its pod."""
+
+import json
+from dataclasses import dataclass
+
+from procfab.kernel.lifecycle import alarms, overspending, questions, requests, waits
+from procfab.kernel.pods.identity import Denied, PodIdentity, current_turn
+from procfab.kernel.txn.domain_events import CallEnded, ToolCallDue, ToolCalled
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model import protocol
+from procfab.model.fields import Object
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Alarm, Call, DecisionKind, Entry, MailboxEvent, Request, Wait
+from procfab.model.status import Usage
+from procfab.model.values import BadValue, dump, encode, printable
+from procfab.rules import grants
+
+
+@dataclass(frozen=True)
+class ToolJob:
+    id: str
+    process: str
+    namespace: str
+    server: str
+    tool: str
+    arguments: Object
+
+
+@dataclass(frozen=True)
+class AwaitingApproval:
+    entry: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A call that gave no result. `ToolError` means that it is known not to have acted, or that the server said so."""
+
+    type: str  # ToolError, Denied or OutcomeUnknown
+    message: str
+
+
+def begin(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool) -> None:
+    """The effect `tool`."""
+    call = _open(work, request, entry, args, work.new_id())
+    if isinstance(call, Call):
+        waits.wait_for(work, entry, [call.id])
+        if not call.awaits_approval:
+            _make_due(work, call, entry)
+
+
+def _make_due(work: UnitOfWork, call: Call, entry: Entry) -> None:
+    entry.due_at = None if call.background_after is None else work.now + call.background_after
+    work.domain_events.append(ToolCallDue(call.id, call.target))
+
+
+def release(work: UnitOfWork, entry: Entry) -> None:
+    """A person has approved this one call, with the arguments that it was made with."""
+    (call,) = work.tx.find(Call, request=entry.request, entry=entry.id)
+    call.awaits_approval = False
+    if entry.turn:
+        _make_due(work, call, entry)
+
+
+def forbid(work: UnitOfWork, entry: Entry, why: str) -> None:
+    (call,) = work.tx.find(Call, request=entry.request, entry=entry.id)
+    finish(work, call.id, Failure("Denied", why))
+
+
+def begin_direct(
+    work: UnitOfWork, pod_identity: PodIdentity, id: str, args: protocol.Tool
+) -> ToolJob | AwaitingApproval | Cause:
+    """A call that came to the gateway's own MCP address, and whose caller waits on its connection."""
+    turn = current_turn(work, pod_identity)
+    if turn is None:
+        return Cause(Reason.DENIED, "a tool can be called only during a turn, since a request pays for it")
+    request, process = work.request(turn.request), work.process(turn.process)
+    entry = work.note(process, "tool", "", request)
+    try:
+        call = _open(work, request, entry, args, id)
+    except Denied as error:
+        entry.error = printable(f"Denied: {error}")
+        work.warn(process, denial := Cause(Reason.DENIED, str(error)), request)
+        return denial
+    if isinstance(call, Cause):
+        return call
+    job = _start(work, call)
+    return AwaitingApproval(entry.id) if call.awaits_approval else job
+
+
+def resume_direct(
+    work: UnitOfWork, pod_identity: PodIdentity, id: str, waiting: AwaitingApproval
+) -> ToolJob | AwaitingApproval | Cause:
+    current_turn(work, pod_identity)
+    call = work.tx.get(Call, id)
+    if call is None:
+        why = work.tx.load(Entry, waiting.entry).error or "the turn ended before anybody decided"
+        return Cause(Reason.DENIED, why.removeprefix("Denied: "))
+    return waiting if call.awaits_approval else _start(work, call)
+
+
+def _open(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool, id: str) -> Call | Cause:
+    process, spec = work.process(request.process), work.spec(request)
+    entry.detail = printable(f"{args.server}/{args.tool}")
+    if not grants.may_call(spec, args.server, args.tool):
+        if any(grant.server == args.server for grant in spec.capabilities.tools):  # or it would be a metric's label
+            work.domain_events.append(ToolCalled(process, args.server, "denied"))
+        raise Denied(f'contract "{process.contract}" may not call {entry.detail}; add it to capabilities.tools')
+    arguments = encode(args.arguments, "the tool's arguments")
+    needs_approval = grants.needs_approval(spec, args.server, args.tool)
+    if needs_approval:
+        questions.check_room(work, request)
+    if short := requests.spend(work, request, Usage(tool_calls=1)):
+        overspending.stop(work, request, short, entry)
+        return short
+    call = Call(
+        id=id,
+        process=process.id,
+        request=request.id,
+        epoch=request.epoch,
+        entry=entry.id,
+        target=args.server,
+        tool=args.tool,
+        created_at=work.now,
+        awaits_approval=needs_approval,
+        background_after=args.background_after,
+    )
+    work.save(work.tx.add(call), "arguments", arguments)
+    if needs_approval:
+        subject = {"server": args.server, "tool": args.tool, "arguments": args.arguments}
+        questions.put(work, request, DecisionKind.TOOL, f"Call {entry.detail} with {arguments}?", subject, entry=entry)
+    return call
+
+
+def unclaimed(work: UnitOfWork) -> list[ToolCallDue]:
+    return [
+        ToolCallDue(call.id, call.target)
+        for call in work.tx.find(Call, runner=None, awaits_approval=False, order="created_at")
+    ]
+
+
+def claim(work: UnitOfWork, id: str) -> ToolJob | None:
+    """From this commit on the call may have acted, so it is never made again."""
+    call = work.tx.get(Call, id)
+    if call is None or call.runner is not None or call.awaits_approval:
+        return None
+    if work.request(call.request).epoch != call.epoch:
+        finish(work, id, Failure("ToolError", "its request ended before it was made"))
+        return None
+    return _start(work, call)
+
+
+def _start(work: UnitOfWork, call: Call) -> ToolJob:
+    assert call.tool is not None
+    call.runner = work.runner
+    namespace = work.process(call.process).namespace
+    return ToolJob(call.id, call.process, namespace, call.target, call.tool, work.value(call.id, "arguments"))
+
+
+def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
+    """The result reaches the `await`, or else a later turn, or, if its attempt is over, only the journal."""
+    call = work.tx.get(Call, id)
+    if call is None:
+        return
+    work.tx.remove(call)
+    work.discard(call)
+    if call.awaits_approval:  # its caller has hung up
+        questions.withdraw_entry(work, call.process, call.entry)
+    result = _storable(result)
+    entry, request = work.tx.load(Entry, call.entry), work.request(call.request)
+    process = work.touch(work.process(call.process))
+    if isinstance(result, Failure):
+        entry.error = printable(f"{result.type}: {result.message}")
+        outcome, label = {"error": {"type": result.type, "message": result.message}}, _LABELS[result.type]
+    else:
+        outcome, label = {"value": result}, "error" if result.get("isError") else "ok"
+    work.domain_events.append(ToolCalled(process, call.target, label))
+    error = result.type if isinstance(result, Failure) else "tool_error" if result.get("isError") else None
+    work.domain_events.append(CallEnded(process, call, work.root_of(request), work.now, error))
+    if (turn := work.tx.get(MailboxEvent, process.turn)) and turn.request == request.id:
+        turn.active_at = work.now
+    if work.tx.exists(Wait, target=call.id):
+        waits.answer_wait(work, entry, outcome)
+    elif call.in_background and call.epoch == request.epoch:
+        body = dump({"id": call.id, "message": {"server": call.target, "tool": call.tool} | outcome, "isResult": True})
+        alarms.put(work, request, call.id, body, work.now).is_result = True
+
+
+_LABELS = {"ToolError": "failed", "Denied": "denied", "OutcomeUnknown": "unknown"}
+
+
+def _storable(result: Object | Failure) -> Object | Failure:
+    try:
+        if not isinstance(result, Failure):
+            encode(result, "the tool's result")
+    except BadValue as error:
+        return Failure("ToolError", f"the tool ran, but {error}")
+    return Failure(result.type, printable(result.message)) if isinstance(result, Failure) else result
+
+
+def move_to_background(work: UnitOfWork, entry: Entry) -> None:
+    (wait,) = work.tx.find(Wait, entry=entry.id)
+    work.tx.remove(wait)
+    work.tx.load(Call, wait.target).in_background = True
+    waits.finish(work, entry, value={"background": wait.target})
+
+
+def poll(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Poll) -> None:
+    """The effect `poll`. The worker that takes the result cancels the alarm that would bring it."""
+    entry.detail = printable(args.call)
+    alarm = work.tx.get(Alarm, f"{request.process}/{args.call}")
+    call = work.tx.get(Call, args.call)
+    if alarm and alarm.is_result and alarm.request == request.id:
+        waits.finish(work, entry, value=json.loads(alarm.body)["message"])
+    elif call and call.in_background and (call.request, call.epoch) == (request.id, request.epoch):
+        waits.finish(work, entry, value=None)
+    else:
+        raise BadValue(f'"{entry.detail}" is no background call of this request, or its result was delivered')

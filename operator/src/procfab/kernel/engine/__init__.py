@@ -1,0 +1,1 @@
+"""Runs operations in transactions, and carries out the rules for each process that they touch."""

@@ -1,0 +1,88 @@
+"""Brings each touched process to rest: take its snapshot, ask the rules for the next action, carry that out."""
+
+from typing import assert_never
+
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.engine import decisions
+from procfab.kernel.engine.snapshots import take_snapshot
+from procfab.kernel.lifecycle import alarms, answers, attempts, endings, waits
+from procfab.kernel.pods import pods
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.records import Entry, Process
+from procfab.rules import actions as do
+from procfab.rules.describe import describe
+from procfab.rules.lifecycle import Rest, next_action
+
+
+def advance_all(work: UnitOfWork) -> None:
+    while work.touched:
+        process = work.touched.pop(next(iter(work.touched)))
+        _advance(work, process)
+        work.touched.pop(process.id, None)
+
+
+def _advance(work: UnitOfWork, process: Process) -> None:
+    while not process.phase.final:
+        snapshot = take_snapshot(work, process)
+        action = next_action(snapshot, work.now)
+        if not isinstance(action, Rest):
+            _act(work, process, action)
+            continue
+        endings.move(work, process, *describe(snapshot))
+        if _needs_new_wake_up(process.wake_at, action.until, work.now):
+            process.wake_at = action.until
+        return
+
+
+def _needs_new_wake_up(current: float | None, wanted: float | None, now: float) -> bool:
+    """Waking early is harmless, so a time that every heartbeat pushes back is not rewritten at each."""
+    return current is None or current <= now or (wanted is not None and wanted < current)
+
+
+def _act(work: UnitOfWork, process: Process, action: do.Action) -> None:  # noqa: C901 (one line for each action)
+    match action:
+        case do.EndProcess(cause):
+            endings.end_process(work, process, cause)
+        case do.EndRequest(request, cause):
+            endings.end_request(work, request, cause)
+        case do.FailAttempt(request, cause):
+            attempts.fail(work, request, cause)
+        case do.Admit(request, version):
+            attempts.admit(work, request, version)
+        case do.EndBackoff(request):
+            request.retry_at = None
+        case do.ChooseEvent(event):
+            process.turn = event.id
+        case do.FireAlarm(alarm):
+            alarms.fire(work, process, alarm)
+        case do.FireTimer(entry):
+            _fire_timer(work, entry)
+        case do.Tick():
+            alarms.tick(work, process)
+        case do.Hear(request):
+            answers.hear(work, request)
+        case do.Expire(decision):
+            decisions.expire(work, decision)
+        case do.StartChild(child):
+            work.touch(child).queued = False
+        case do.PlanPod(version):
+            pods.plan(work, process, version)
+        case do.ReleasePod(pod):
+            pods.fence(work, pod)
+        case do.LosePod(pod, cause):
+            attempts.lose_pod(work, pod, cause)
+        case do.JoinQueue():
+            pods.join_queue(work, process)
+        case do.LeaveQueue():
+            pods.leave_queue(work, process)
+        case _:
+            assert_never(action)
+
+
+def _fire_timer(work: UnitOfWork, entry: Entry) -> None:
+    if entry.kind == "gather":
+        endings.stop_stragglers(work, entry)
+    elif entry.kind == "tool":
+        tool_calls.move_to_background(work, entry)
+    else:
+        waits.finish(work, entry, value=None)

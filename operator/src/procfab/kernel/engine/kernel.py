@@ -1,0 +1,210 @@
+"""Runs operations in transactions, and tells listeners what each one changed."""
+
+import copy
+import math
+import secrets
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Concatenate, ParamSpec, TypeVar
+
+from procfab.kernel.engine.advance import advance_all
+from procfab.kernel.txn import debounce, notifications, terms
+from procfab.kernel.txn.domain_events import DomainEvent, ModelCalled, ToolCallDue
+from procfab.kernel.txn.notifications import Notification, Topic
+from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
+from procfab.kernel.txn.validations import Validations
+from procfab.model.contract import Version
+from procfab.model.fields import seconds
+from procfab.model.records import Decision, MailboxEvent, Pod, Process, Record, Request
+from procfab.model.settings import Settings
+from procfab.store.base import Store
+from procfab.store.channel import Channel
+from procfab.store.connection import StoreError
+from procfab.store.transaction import Transaction
+from procfab.validator.lanes import Validator
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Changes that nobody outside the transaction needs to hear of.
+_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved"}
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """What a committed transaction changed. It only says "look again": the store has the truth."""
+
+    processes: list[Process]
+    warm_pods: list[Pod]  # those just claimed included
+    messages: list[str]
+    ended: list[tuple[Process, Request]]
+    kubernetes_events: list[KubernetesEvent]
+    domain_events: list[DomainEvent]
+    can_debounce: bool  # status is all that it affects, and that may lag
+
+
+@dataclass
+class _Listening:
+    """When workers could be heard. Their silence at other times counts for nothing."""
+
+    since: float
+    until: float = math.inf
+
+    def start_as_of(self, now: float) -> float:
+        if now > self.until:
+            self.since = now
+        return self.since
+
+
+def _ordered_id() -> str:
+    """It starts with the time, so that new rows share the pages of their indexes, and sort as they were made."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 10**6)
+    return f"{milliseconds:012x}{nanoseconds >> 4:04x}{secrets.token_hex(8)}"
+
+
+class Kernel:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        clock: Callable[[], float] = time.time,
+        new_id: Callable[[], str] = _ordered_id,
+        channel: Channel | None = None,
+    ) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.store_id = store.identity
+        self.validator = Validator(seconds(settings.limits.check_time))
+        self.commit_listeners: list[Callable[[ChangeSet], None]] = []  # told of this replica's commits only
+        self.subscribers: list[Callable[[list[Notification]], None]] = []  # told of every replica's notifications
+        # By process: what to do in the transaction that gives it a new turn. It only saves a commit.
+        self.on_turn: dict[str, Callable[[UnitOfWork], None]] = {}
+        self.transactions = Counter(read=0, write=0)
+        self._store = store
+        self._new_id = new_id
+        self._runner = new_id()
+        self._channel = channel
+        self._term: int | None = None
+        self._listening = _Listening(clock())
+        self._versions: OrderedDict[str, Version] = OrderedDict()
+
+    async def run(self, operation: Callable[Concatenate[UnitOfWork, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        validations = Validations(self.validator)
+
+        def change(tx: Transaction) -> tuple[T, ChangeSet, list[Notification]] | None:
+            now = self.clock()
+            since = self._listening.start_as_of(now)
+            work = UnitOfWork(tx, now, self.settings, since, self._runner, self._new_id, self._versions, validations)
+            if self._term is not None and terms.current(work) != self._term:
+                return None
+            with validations.without_guessing():
+                result = operation(work, *args, **kwargs)
+                advance_all(work)
+                self._offer_turns(work)
+            self.transactions["write" if tx.changed else "read"] += 1
+            changes = _change_set(work)
+            given = [*work.notifications, *_notifications(changes)]
+            if self._channel:
+                for message in notifications.pack(self._runner, given):
+                    self._channel.send(tx, message)
+            return result, changes, given
+
+        try:
+            outcome = await validations.until_sure(
+                lambda: self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
+            )
+        except StoreError:
+            self.resume_listening()  # heartbeats have fared no better
+            raise
+        if outcome is None:
+            raise terms.Deposed("another replica has become the leader")
+        return outcome[0]
+
+    def under(self, term: int) -> "Kernel":
+        """The same kernel, for a leader: it runs nothing once another term has begun."""
+        fenced = copy.copy(self)
+        fenced._term = term
+        return fenced
+
+    async def follow_other_replicas(self) -> None:
+        """Runs until cancelled."""
+
+        def receive(message: str) -> None:
+            sender, given = notifications.unpack(message)
+            if sender != self._runner:
+                self._notify(given)
+
+        assert self._channel
+        await self._channel.listen(receive, lambda: self._notify([Notification(Topic.EVERYTHING)]))
+
+    def resume_listening(self) -> None:
+        """Workers could not be heard until now, so their silence so far counts for nothing."""
+        self._listening.since = self.clock()
+
+    def listen_until(self, time: float) -> None:
+        """If this has not been called again by then, the replica was frozen, or cut off from the store."""
+        self._listening.start_as_of(self.clock())
+        self._listening.until = time
+
+    def _offer_turns(self, work: UnitOfWork) -> None:
+        for process in [record for record, columns in work.tx.changed.items() if "turn" in columns]:
+            if offer := self.on_turn.get(process.id):
+                offer(work)
+                advance_all(work)
+
+    def _announce(self, changes: ChangeSet, given: list[Notification]) -> None:
+        for listener in self.commit_listeners:
+            listener(changes)
+        if given:
+            self._notify(given)
+
+    def _notify(self, given: list[Notification]) -> None:
+        for subscriber in self.subscribers:
+            subscriber(given)
+
+
+def _change_set(work: UnitOfWork) -> ChangeSet:
+    changed: dict[Record, set[str]] = {r: loud for r, columns in work.tx.changed.items() if (loud := columns - _QUIET)}
+    requests = [record for record in changed if isinstance(record, Request)]
+    processes = {record.id: record for record in changed if isinstance(record, Process)}
+    for part in (record for record in changed if isinstance(record, Pod | MailboxEvent | Decision)):
+        if process := work.tx.get(Process, part.process):
+            processes[process.id] = process
+    for process in processes.values():
+        process.revision += 1
+        # A message that is next shows what its process is waiting for.
+        if "cause" in changed.get(process, ()) and (turn := work.tx.get(MailboxEvent, process.turn)):
+            requests.append(work.request(turn.request))
+    return ChangeSet(
+        processes=list(processes.values()),
+        warm_pods=[r for r, columns in changed.items() if isinstance(r, Pod) and _is_or_was_warm(r, columns)],
+        messages=[request.message for request in requests if request.message],
+        ended=[(work.process(r.process), r) for r in set(requests) if "finished_at" in changed.get(r, ())],
+        kubernetes_events=work.kubernetes_events,
+        domain_events=work.domain_events,
+        can_debounce=debounce.is_only_usage(changed) or debounce.is_only_a_turn(changed, list(processes.values())),
+    )
+
+
+def _notifications(changes: ChangeSet) -> Iterator[Notification]:
+    for process in changes.processes:
+        yield Notification(Topic.SUBJECT, process.id)
+        yield Notification(Topic.PROCESS, f"{process.namespace}/{process.name}", changes.can_debounce)
+    for message in changes.messages:
+        yield Notification(Topic.MESSAGE, message, changes.can_debounce)
+    for pod in changes.warm_pods:
+        yield Notification(Topic.SUBJECT, pod.id)
+        yield Notification(Topic.POOL, f"{pod.namespace}/{pod.contract}", can_wait=pod.process is not None)
+    for _, request in changes.ended:
+        yield Notification(Topic.SUBJECT, request.id)
+    for event in changes.domain_events:
+        if isinstance(event, ModelCalled):
+            yield Notification(Topic.SUBJECT, notifications.SETTLED)
+        elif isinstance(event, ToolCallDue):
+            yield Notification(Topic.CALL, f"{event.server}/{event.call}")
+
+
+def _is_or_was_warm(pod: Pod, changed: set[str]) -> bool:
+    return pod.process is None or ("process" in changed and "id" not in changed)

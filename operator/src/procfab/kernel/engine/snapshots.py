@@ -1,0 +1,104 @@
+"""Reads a process's snapshot, in a number of queries that does not grow with its mailbox or its children."""
+
+from procfab.kernel.pods import pods
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.fields import seconds
+from procfab.model.records import (
+    Alarm,
+    Call,
+    Contract,
+    Decision,
+    Entry,
+    MailboxEvent,
+    Pod,
+    Process,
+    Request,
+    Role,
+    Stage,
+)
+from procfab.rules.snapshot import PodCapacity, Snapshot, Turn
+from procfab.store.transaction import SET
+
+
+def take_snapshot(work: UnitOfWork, process: Process) -> Snapshot:
+    tx = work.tx
+    turn = _turn(work, process)
+    own_pods = tx.find(Pod, process=process.id)
+    pod = next((pod for pod in own_pods if pod.fenced_at is None), None)
+    started = tx.find(Request, process=process.id, finished_at=None, started_at=SET, order="started_at")
+    return Snapshot(
+        process=process,
+        contract=tx.get(Contract, process.contract_id),
+        heartbeat_timeout=seconds(work.settings.worker.heartbeat_timeout),
+        listening_since=work.listening_since,
+        started=tuple(started),
+        to_hear=next((request for request in started if _is_to_hear(work, request)), None),
+        decision=tx.first(Decision, process=process.id, closed_at=None, order="expires_at, position"),
+        turn=turn,
+        next_event=None if turn else tx.first(MailboxEvent, process=process.id, order="position"),
+        next_alarm=None if turn else _next_alarm(work, process, started),
+        next_child=_next_child(work, process),
+        pod=pod,
+        pod_spec=work.version(pod.version).spec if pod else None,
+        old_pod_remains=any(pod.fenced_at is not None for pod in own_pods),
+        capacity=_capacity(work, process, turn, has_pod=pod is not None),
+    )
+
+
+def _turn(work: UnitOfWork, process: Process) -> Turn | None:
+    event = work.tx.get(MailboxEvent, process.turn)
+    if event is None:
+        return None
+    request = work.request(event.request)
+    spec = work.spec(request) if request.version else None
+    can_stall = spec is not None and spec.constraints.stall_timeout is not None
+    return Turn(
+        event=event,
+        request=request,
+        spec=spec,
+        in_call=can_stall and work.tx.exists(Call, request=request.id, epoch=request.epoch, in_background=False),
+        timer=work.tx.first(Entry, process=process.id, due_at=SET, order="due_at, position") if event.begun else None,
+        in_side_effect=process.spec.suspend
+        and event.pod is not None
+        and work.tx.exists(Entry, turn=event.id, finish_order=None, once=True, pod=event.pod),
+    )
+
+
+def _is_to_hear(work: UnitOfWork, request: Request) -> bool:
+    if request.stage in (Stage.WORK, Stage.PERSON):
+        return False
+    return not work.tx.exists(Process, parent_request=request.id, finished_at=None)
+
+
+def _next_alarm(work: UnitOfWork, process: Process, started: list[Request]) -> Alarm | None:
+    """An alarm waits while its request's answer is judged: it may yet be sent back, which drops it."""
+    in_doubt = {request.id for request in started if request.stage is not Stage.WORK}
+    alarms = work.tx.find(Alarm, process=process.id, order="due_at, position", limit=0 if in_doubt else 1)
+    return next((alarm for alarm in alarms if alarm.request not in in_doubt), None)
+
+
+def _next_child(work: UnitOfWork, process: Process) -> Process | None:
+    if not process.children_active:
+        return None
+    child = work.tx.first(Process, parent=process.id, finished_at=None, queued=True, order="position")
+    if child is None:
+        return None
+    limit = work.spec(work.request(child.parent_request)).constraints.max_parallel
+    running = work.tx.count(Process, parent=process.id, finished_at=None, queued=False, role=Role.CHILD)
+    return child if limit is None or running < limit else None
+
+
+def _capacity(work: UnitOfWork, process: Process, turn: Turn | None, *, has_pod: bool) -> PodCapacity:
+    namespace, contract = process.namespace, process.contract
+    if has_pod:
+        return PodCapacity(has_queue=work.tx.exists(Process, in_line_since=SET, namespace=namespace, contract=contract))
+    if turn is None or turn.spec is None:
+        return PodCapacity()
+    if pods.warm_pod(work, turn.request.version):
+        return PodCapacity(has_warm_pod=True)
+    refused = work.tx.find(Pod, refused=True, fenced_at=None, namespace=namespace, contract=contract)
+    return PodCapacity(
+        pods=work.tx.count(Pod, namespace=namespace, contract=contract),
+        max_pods=turn.spec.worker.max_pods or work.settings.defaults.max_pods,
+        refusal=next((pod.problem for pod in refused if pod.version == turn.request.version), None),
+    )

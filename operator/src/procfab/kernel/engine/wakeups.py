@@ -1,0 +1,69 @@
+"""Wakes the calls that wait for something to change. A wake-up carries nothing: the waiter reads the store again."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.txn.notifications import Notification, Topic
+
+T = TypeVar("T")
+
+
+class Wakeups:
+    def __init__(self, kernel: Kernel) -> None:
+        self.is_draining = False
+        self._waiting: dict[str, set[asyncio.Event]] = defaultdict(set)
+        kernel.subscribers.append(self._on_notifications)
+
+    def drain(self) -> None:
+        """Ends every poll that is not firm, now and from now on: the replica is stopping."""
+        self.is_draining = True
+        self._wake(self._waiting)
+
+    def _on_notifications(self, notifications: list[Notification]) -> None:
+        for notification in notifications:
+            if notification.topic is Topic.SUBJECT:
+                self._wake([notification.name])
+            elif notification.topic is Topic.EVERYTHING:
+                self._wake(self._waiting)
+
+    def _wake(self, subjects: Iterable[str]) -> None:
+        for subject in subjects:
+            for waiter in self._waiting.get(subject, ()):
+                waiter.set()
+
+    async def pause(self, subject: str, longest: float) -> None:
+        """Until the subject changes. A change from before the call is missed: keep it short, and look afterwards."""
+        if not self.is_draining:
+            with self._listening(subject) as changed, suppress(TimeoutError):
+                async with asyncio.timeout(longest):
+                    await changed.wait()
+
+    async def poll(
+        self, process: str, look: Callable[[], Awaitable[T]], patience: float, *, is_firm: bool = False
+    ) -> T:
+        """Looks whenever the process changes, until it finds something or its patience ends. A firm one stays on."""
+        give_up = asyncio.get_running_loop().time() + patience
+        with self._listening(process) as changed:  # before the first look, so that no change falls between
+            while not (found := await look()) and (is_firm or not self.is_draining):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(give_up):
+                        await changed.wait()
+                if not changed.is_set():
+                    break
+                changed.clear()
+            return found
+
+    @contextmanager
+    def _listening(self, subject: str) -> Iterator[asyncio.Event]:
+        changed = asyncio.Event()
+        self._waiting[subject].add(changed)
+        try:
+            yield changed
+        finally:
+            self._waiting[subject].discard(changed)
+            if not self._waiting[subject]:
+                del self._waiting[subject]

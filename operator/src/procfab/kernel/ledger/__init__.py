@@ -1,0 +1,1 @@
+"""The budgets that bind a request, and charging them."""

@@ -1,0 +1,97 @@
+"""Every limit that binds a request: its own budget, its ancestors', and their contracts' daily budgets."""
+
+from decimal import Decimal
+
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.money import PLACES
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Request, SpendBucket
+from procfab.model.status import Usage
+from procfab.rules import budgets, reservations
+from procfab.rules.reservations import BudgetScope
+from procfab.store import queries
+
+DAY = 86400.0
+
+
+def for_models(work: UnitOfWork, request: Request) -> list[BudgetScope]:
+    found = []
+    for link in work.lineage(request):
+        found += _own(work, link, "tokens", "usd") + _daily(work, link)
+    return found
+
+
+def _own(work: UnitOfWork, request: Request, *fields: str) -> list[BudgetScope]:
+    owner = work.process(request.process)
+    return [
+        BudgetScope(
+            what=(name := Usage.model_fields[field].alias or field),
+            limit=Decimal(limit),
+            spent=Decimal(getattr(request.usage, field)),
+            reserved=Decimal(getattr(request.reserved, field)),
+            whose=f'the request of process "{owner.name}"',
+            remedy=f'raise constraints.budget.{name} in contract "{owner.contract}", or the budget that lowers it',
+            payer=request.id,
+        )
+        for field in fields
+        if (limit := getattr(request.limits, field, None)) is not None
+    ]
+
+
+def _daily(work: UnitOfWork, request: Request) -> list[BudgetScope]:
+    daily, owner = work.spec(request).constraints.daily_budget, work.process(request.process)
+    if daily.tokens is None and daily.usd is None:
+        return []
+    # A minute counts until all of it is a day old.
+    tokens, picos, reserved_tokens, reserved_picos = queries.spent_since(
+        work.tx, owner.contract_id, work.now - DAY - 60
+    )
+    figures: dict[str, tuple[int | Decimal | None, int | Decimal, int | Decimal]] = {
+        "tokens": (daily.tokens, tokens, reserved_tokens),
+        "usd": (daily.usd, Decimal(picos).scaleb(-PLACES), Decimal(reserved_picos).scaleb(-PLACES)),
+    }
+    whose = f'contract "{owner.contract}", over the last 24 hours,'
+    return [
+        BudgetScope(
+            what, Decimal(limit), Decimal(spent), Decimal(reserved), whose, "wait, or raise constraints.dailyBudget"
+        )
+        for what, (limit, spent, reserved) in figures.items()
+        if limit is not None
+    ]
+
+
+def open_buckets(work: UnitOfWork, payers: list[Request]) -> tuple[str, ...]:
+    """This minute's bucket for each contract that pays. They are kept by name, so spend outlives any deletion."""
+    minute = work.now // 60 * 60
+    ids = {}
+    for contract in {work.process(payer.process).contract_id for payer in payers}:
+        ids[contract] = id = f"{contract}/{minute:.0f}"
+        if work.tx.get(SpendBucket, id) is None:
+            work.tx.add(SpendBucket(id=id, contract=contract, minute=minute))
+    return tuple(sorted(ids.values()))
+
+
+def picodollars(usage: Usage) -> int:
+    return int(usage.usd.scaleb(PLACES))
+
+
+def charge(work: UnitOfWork, payers: list[Request], more: Usage) -> None:
+    for payer in payers:
+        payer.usage = budgets.add(payer.usage, more)
+    for owner in {work.process(payer.process) for payer in payers}:
+        owner.usage = budgets.add(owner.usage, more)
+    for payer in payers:
+        _warn_once(work, payer, more)
+
+
+def _warn_once(work: UnitOfWork, request: Request, more: Usage) -> None:
+    if request.warning or request.finished_at is not None:
+        return
+    scopes = _own(work, request, *(field for field in Usage.model_fields if getattr(more, field)))
+    if text := reservations.warning(scopes + (_daily(work, request) if more.tokens else [])):
+        request.warning = text
+        work.warn(work.process(request.process), Cause(Reason.BUDGET_LOW, text), request)
+
+
+def warning_for(work: UnitOfWork, request: Request) -> str | None:
+    return next((link.warning for link in work.lineage(request) if link.warning), None)

@@ -1,0 +1,1 @@
+"""What happens to a request and a process: attempts, answers, children, waits, alarms and endings."""

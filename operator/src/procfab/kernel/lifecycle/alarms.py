@@ -1,0 +1,77 @@
+"""Alarms, and the ticks of a schedule."""
+
+from procfab.kernel.lifecycle import requests
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.fields import Json
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Alarm, EventKind, Process, Request, Role
+from procfab.model.values import BadValue, dump, encode
+from procfab.rules.schedule import BadSchedule, next_tick
+
+MAX_ALARMS = 1000  # for one process
+MAX_SELF_WAKES = 10  # an agent that keeps waking itself spends money that nobody asked it to
+
+
+def set_alarm(work: UnitOfWork, request: Request, name: str, message: Json, due_at: float) -> None:
+    process = work.process(request.process)
+    if work.tx.count(Alarm, process=process.id) >= MAX_ALARMS:
+        raise BadValue(f'process "{process.name}" has {MAX_ALARMS} alarms set, which is the limit')
+    put(work, request, name, encode({"id": name, "message": message}, "the alarm's message"), due_at)
+
+
+def put(work: UnitOfWork, request: Request, name: str, body: str, due_at: float) -> Alarm:
+    process = work.touch(work.process(request.process))
+    cancel(work, process, name)
+    id, position = f"{process.id}/{name}", process.next_position()
+    return work.tx.add(
+        Alarm(id=id, process=process.id, request=request.id, position=position, due_at=due_at, body=body)
+    )
+
+
+def cancel(work: UnitOfWork, process: Process, name: str) -> Request | None:
+    """Returns the request that had the alarm. One that has fired, or never was, is no error."""
+    alarm = work.tx.get(Alarm, f"{process.id}/{name}")
+    if alarm is None:
+        return None
+    work.tx.remove(alarm)
+    return work.tx.get(Request, alarm.request)
+
+
+def fire(work: UnitOfWork, process: Process, alarm: Alarm) -> None:
+    """Gives the alarm the next turn. It stays until a pod takes that, so a request that ends first hands it on."""
+    request = work.tx.get(Request, alarm.request)
+    if request and request.finished_at is None:
+        event = requests.post(work, request, EventKind.ALARM)
+        event.alarm, event.body, process.turn = alarm.id, alarm.body, event.id
+        return
+    work.tx.remove(alarm)
+    if process.self_wakes >= MAX_SELF_WAKES:
+        message = f"an alarm was dropped after {MAX_SELF_WAKES} in a row without outside input; use spec.schedule"
+        work.warn(process, Cause(Reason.SELF_WAKE_LIMIT, message))
+        return
+    process.self_wakes += 1
+    request = requests.record(work, process, Role.ALARM)
+    process.turn = requests.deliver(work, request, alarm.body).id
+
+
+def reschedule(work: UnitOfWork, process: Process, last_tick: float | None = None) -> None:
+    """The next tick is after now, so that however many ticks were missed, one runs."""
+    process.next_tick = process.spec_fault = None
+    try:
+        if process.spec.schedule:
+            process.next_tick = next_tick(process.spec.schedule, work.now, last_tick)
+    except BadSchedule as error:
+        process.spec_fault = Cause(Reason.INVALID_SPEC, str(error))
+        work.warn(process, process.spec_fault)
+
+
+def tick(work: UnitOfWork, process: Process) -> None:
+    assert process.spec.schedule
+    reschedule(work, process, process.next_tick)
+    if work.tx.exists(Request, process=process.id, finished_at=None, role=Role.TICK):
+        if not process.spec.suspend:
+            work.warn(process, Cause(Reason.TICK_SKIPPED, "a tick was skipped, as the last one is still open"))
+    elif refusal := requests.refusal(work, process):
+        work.warn(process, Cause(Reason.TICK_SKIPPED, refusal.message))
+    else:
+        requests.open_request(work, process, Role.TICK, dump(process.spec.schedule.input))

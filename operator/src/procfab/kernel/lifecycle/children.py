@@ -1,0 +1,59 @@
+"""Making a child. Its row commits with the spawn; the reconciler creates its object afterwards."""
+
+from procfab.kernel.lifecycle import requests
+from procfab.kernel.pods import pods
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.fields import seconds
+from procfab.model.process import ProcessSpec
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Contract, Process, Request, Role
+
+
+def create(
+    work: UnitOfWork, request: Request, role: Role, spec: ProcessSpec, input: str, *, paid: bool = True
+) -> Process:
+    parent = work.touch(work.process(request.process))
+    parent.children_active += 1
+    root = work.tx.get(Request, request.root)
+    child = work.tx.add(
+        Process(
+            id=work.new_id(),
+            namespace=parent.namespace,
+            name=pods.fresh_name(work, spec.contract),
+            contract=spec.contract,
+            spec=spec,
+            created_at=work.now,
+            idle_since=work.now,
+            role=role,
+            parent=parent.id,
+            parent_request=request.id,
+            parent_epoch=request.epoch,
+            root_name=parent.root_name or parent.name,
+            root_request=request.root,
+            position=parent.next_position(),
+            queued=role is Role.CHILD and work.spec(request).constraints.max_parallel is not None,
+            delete_at=None if root and root.finished_at is None else retention_ends(work),
+        )
+    )
+    requests.open_request(work, child, Role.OWN, input, id=first_request(child), parent=request if paid else None)
+    return child
+
+
+def run_hook(work: UnitOfWork, request: Request, role: Role, name: str, input: str, *, paid: bool = True) -> None:
+    """A hook that cannot run is reported, and holds nothing up."""
+    process = work.process(request.process)
+    contract = work.tx.get(Contract, f"{process.namespace}/{name}")
+    if contract and not contract.problem:
+        create(work, request, role, ProcessSpec(contract=name), input, paid=paid)
+    else:
+        why = contract.problem.message if contract and contract.problem else "it does not exist"
+        work.warn(process, Cause(Reason.HOOK_FAILED, f'hook contract "{name}" cannot run: {why}'), request)
+
+
+def first_request(process: Process) -> str:
+    """The id of the request that a process's own input opens."""
+    return f"{process.id}.input"
+
+
+def retention_ends(work: UnitOfWork) -> float:
+    return work.now + seconds(work.settings.retention.children)

@@ -1,0 +1,136 @@
+"""Everything that ends: a turn, an epoch, a request, a process. An exit and its delivery are one transaction."""
+
+from procfab.kernel.lifecycle import children, questions, requests, waits
+from procfab.kernel.pods import pods
+from procfab.kernel.txn.domain_events import RequestEnded
+from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
+from procfab.model.reasons import Cause, Phase, Reason
+from procfab.model.records import Alarm, Entry, EventKind, MailboxEvent, Process, Request, Role, Wait
+from procfab.model.values import printable
+from procfab.rules.phases import may_move
+
+_HOOKS = (Role.HOOK, Role.ASYNC_HOOK)
+
+
+def move(work: UnitOfWork, process: Process, phase: Phase, cause: Cause) -> None:
+    if not may_move(process.phase, phase):
+        raise AssertionError(f"process {process.name} cannot go from {process.phase} to {phase}")
+    process.phase, process.cause = phase, Cause(cause.reason, printable(cause.message))
+
+
+def end_turn(work: UnitOfWork, process: Process, turn: MailboxEvent) -> None:
+    """Acknowledges the turn's event. The journal keeps its lines, but only the outcomes that may carry over."""
+    process.turn = None
+    work.tx.remove(turn)
+    questions.withdraw(work, work.request(turn.request), turn.id)
+    if not work.tx.exists(Entry, turn=turn.id):  # the rest comes of effects
+        return
+    work.tx.remove_all(Wait, turn=turn.id)
+    work.tx.set_all(Entry, "outcome", None, turn=turn.id, once=False)
+    work.tx.set_all(Entry, "due_at", None, turn=turn.id, finish_order=None)
+    for ask in work.tx.find(Request, parent=turn.request, role=Role.ASK, finished_at=None):
+        end_request(work, ask, Cause(Reason.PARENT_ENDED, f'process "{process.name}" no longer waits for the answer'))
+
+
+def end_epoch(work: UnitOfWork, request: Request) -> None:
+    """Stops all that the request has going. Exits that arrive after this are only recorded."""
+    process = work.touch(work.process(request.process))
+    request.epoch += 1
+    turn = work.tx.get(MailboxEvent, process.turn)
+    if turn and turn.request == request.id:
+        if turn.pod:  # only a pod's end is sure to stop the code that runs in it
+            pods.fence(work, work.live_pod(process))
+        end_turn(work, process, turn)
+    questions.withdraw(work, request)
+    questions.stop_waiting(work, request)
+    work.tx.remove_all(MailboxEvent, request=request.id)
+    work.tx.remove_all(Alarm, request=request.id, is_result=True)
+    if not process.children_active:
+        return
+    cause = Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended the request or attempt that spawned it')
+    for child in work.tx.find(Process, parent_request=request.id, finished_at=None, order="position"):
+        end_process(work, child, cause)
+
+
+def end_request(work: UnitOfWork, request: Request, cause: Cause) -> None:
+    if request.finished_at is not None:
+        return
+    process = work.process(request.process)
+    request.finished_at, request.outcome = work.now, Cause(cause.reason, printable(cause.message), cause.log_tail)
+    end_epoch(work, request)
+    requests.sync_clock(work, request)
+    work.tx.set_all(Entry, "outcome", None, request=request.id, once=True)
+    if request.root == request.id and process.has_had_children:
+        work.tx.set_all(Process, "delete_at", children.retention_ends(work), root_request=request.id)
+    if not process.spec.is_long_lived:
+        work.tx.remove_all(Alarm, request=request.id)
+    if request.role is Role.ASK:
+        waits.target_ended(work, request.id)
+    work.domain_events.append(RequestEnded(process, request, work.root_of(request)))
+    work.note(process, "end", f"{cause.reason}: {cause.message}", request)
+    process.last_request, process.idle_since = request.id, work.now
+    if process.turn is None:
+        process.progress = None
+    if cause.phase is Phase.SUCCEEDED:
+        process.last_answered, process.log_tail = request.id, None
+    elif not process.phase.final:
+        _after_failure(work, process, request, cause)
+
+
+def _after_failure(work: UnitOfWork, process: Process, request: Request, cause: Cause) -> None:
+    # A message that is withdrawn, or refused at the door, does not take the conversation down with it.
+    is_fatal = request.role is Role.OWN or (request.attempts > 0 and cause.reason != Reason.DELETED)
+    if is_fatal and not process.spec.is_long_lived:
+        end_process(work, process, cause)
+        return
+    work.kubernetes_events.append(KubernetesEvent(process, cause.reason, printable(cause.message), warning=True))
+    turn = work.tx.get(MailboxEvent, process.turn)
+    if request.started_at is not None and not (turn and turn.pod):
+        pods.fence(work, work.live_pod(process))
+
+
+def end_process(work: UnitOfWork, process: Process, cause: Cause) -> None:
+    if process.phase.final:
+        return
+    move(work, process, cause.phase, cause)
+    process.finished_at, process.wake_at, process.next_tick = work.now, None, None
+    work.kubernetes_events.append(
+        KubernetesEvent(process, cause.reason, process.cause.message, warning=cause.phase is Phase.FAILED)
+    )
+    ended = Cause(Reason.PROCESS_ENDED, f'process "{process.name}" ended first ({cause.reason}: {cause.message})')
+    last_request = process.last_request
+    for request in work.tx.find(Request, process=process.id, finished_at=None, order="position"):
+        end_request(work, request, cause if request.role is Role.OWN or cause.reason == Reason.STATE_LOST else ended)
+    if last_request and work.request(last_request).finished_at == work.now:
+        process.last_request = last_request  # the one that ended the process, not those that it took along
+    for hook in work.tx.find(Process, parent=process.id, finished_at=None):
+        end_process(work, hook, Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended'))
+    work.tx.remove_all(Alarm, process=process.id)
+    pods.fence(work, work.live_pod(process))
+    pods.leave_queue(work, process)
+    if process.parent:
+        _deliver_exit(work, process)
+
+
+def _deliver_exit(work: UnitOfWork, child: Process) -> None:
+    parent, request = work.touch(work.process(child.parent)), work.request(child.parent_request)
+    parent.children_active -= 1
+    if child.phase is Phase.SUCCEEDED:
+        parent.children_succeeded += 1
+    else:
+        parent.children_failed += 1
+    work.note(parent, "exit", f"{child.name}: {child.phase} ({child.cause.reason})", request)
+    if child.role is Role.CHILD:
+        if child.parent_epoch == request.epoch:
+            requests.post(work, request, EventKind.EXIT).child = child.id
+            waits.target_ended(work, child.id)
+    elif child.role in _HOOKS and child.cause.reason not in (Reason.COMPLETED, Reason.PARENT_ENDED):
+        work.warn(
+            parent, Cause(Reason.HOOK_FAILED, f'hook "{child.name}": {child.cause.reason}: {child.cause.message}')
+        )
+
+
+def stop_stragglers(work: UnitOfWork, entry: Entry) -> None:
+    """A `gather` has timed out. The last of these exits finishes it."""
+    for wait in work.tx.find(Wait, entry=entry.id, order="id"):
+        end_process(work, work.process(wait.target), Cause(Reason.DEADLINE_EXCEEDED, "its parent's gather timed out"))

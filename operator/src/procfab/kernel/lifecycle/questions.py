@@ -1,0 +1,109 @@
+"""Putting a question to a person, and taking it back. `decisions` acts on what they say."""
+
+from procfab.kernel.lifecycle import children, requests
+from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
+from procfab.model.fields import Object, seconds
+from procfab.model.reasons import Reason
+from procfab.model.records import Call, Decision, DecisionKind, Entry, Request, Role
+from procfab.model.values import BadValue, dump, printable
+from procfab.rules.conditions import timestamp
+
+_WITHDRAWN = "withdrawn, as nothing waits for it any more"
+MAX_OPEN = 100  # for one process: more than any person will read
+
+
+def check_room(work: UnitOfWork, request: Request) -> None:
+    if work.tx.count(Decision, process=request.process, closed_at=None) >= MAX_OPEN:
+        raise BadValue(f"{MAX_OPEN} decisions are waiting for a person already, which is the limit")
+
+
+def put(
+    work: UnitOfWork,
+    request: Request,
+    kind: DecisionKind,
+    summary: str,
+    subject: Object,
+    *,
+    entry: Entry | None = None,
+    under: Request | None = None,
+) -> Decision:
+    """`request` waits. The timeout and the hooks are those of its contract, or of `under`'s."""
+    process, under = work.touch(work.process(request.process)), under or request
+    spec = work.spec(under)
+    decision = Decision(
+        id=work.new_id()[-12:],
+        namespace=process.namespace,
+        process=process.id,
+        request=request.id,
+        position=process.next_position(),
+        kind=kind,
+        summary=printable(summary, 300),
+        turn=process.turn if entry else None,
+        entry=entry.id if entry else None,
+        created_at=work.now,
+        expires_at=work.now + seconds(spec.failure.decision_timeout),
+    )
+    work.save(work.tx.add(decision), "subject", dump(subject))
+    requests.sync_clock(work, request)
+    work.note(process, "question", f"{decision.id}: {decision.summary}", request)
+    work.kubernetes_events.append(KubernetesEvent(process, Reason.AWAITING_DECISION, decision.summary, warning=False))
+    for hook in spec.hooks.decision:
+        # A hook that had to live on a spent budget could tell nobody of it.
+        paid = kind is not DecisionKind.BUDGET
+        children.run_hook(work, under, Role.ASYNC_HOOK, hook.contract, dump(describe(work, decision)), paid=paid)
+    return decision
+
+
+def describe(work: UnitOfWork, decision: Decision) -> Object:
+    """What an approver is shown. `subject` has the exact arguments."""
+    process = work.process(decision.process)
+    return {
+        "id": decision.id,
+        "namespace": process.namespace,
+        "process": process.name,
+        "contract": process.contract,
+        "kind": decision.kind.value,
+        "question": decision.summary,
+        "subject": work.value(decision.id, "subject"),
+        "createdAt": timestamp(decision.created_at),
+        "expiresAt": timestamp(decision.expires_at),
+    }
+
+
+def close(work: UnitOfWork, decision: Decision, verdict: str) -> list[Request]:
+    """Returns the requests that could take no turn until now."""
+    decision.closed_at, decision.verdict = work.now, printable(verdict)
+    process = work.touch(work.process(decision.process))
+    work.note(process, "decision", f"{decision.id}: {verdict}", work.request(decision.request))
+    freed = work.tx.find(Request, blocked_on=decision.id, order="created_at")
+    for request in freed:
+        request.blocked_on = None
+        work.touch(work.process(request.process))
+    for request in (work.request(decision.request), *freed):
+        requests.sync_clock(work, request)
+    return freed
+
+
+def withdraw(work: UnitOfWork, request: Request, turn: str | None = None) -> None:
+    """Takes back the questions of one turn, or of the whole request."""
+    for decision in work.tx.find(Decision, process=request.process, closed_at=None, request=request.id):
+        if turn in (None, decision.turn):
+            close(work, decision, _WITHDRAWN)
+            if call := work.tx.first(Call, request=request.id, entry=decision.entry or ""):
+                work.tx.remove(call)
+                work.discard(call)
+
+
+def stop_waiting(work: UnitOfWork, request: Request) -> None:
+    """An extension of an ancestor's budget is asked for only while some request is blocked on it."""
+    decision = work.tx.get(Decision, request.blocked_on)
+    request.blocked_on = None
+    if decision:
+        requests.sync_clock(work, request)
+        if not work.tx.exists(Request, blocked_on=decision.id):
+            close(work, decision, _WITHDRAWN)
+
+
+def withdraw_entry(work: UnitOfWork, process: str, entry: str) -> None:
+    for decision in work.tx.find(Decision, process=process, closed_at=None, entry=entry):
+        close(work, decision, _WITHDRAWN)

@@ -1,0 +1,127 @@
+"""Opening a request, and its clock and budget."""
+
+from procfab.kernel.ledger import budget_scopes
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.fields import seconds
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Decision, EventKind, MailboxEvent, Process, Request, Role
+from procfab.model.status import Limits, Usage
+from procfab.rules import budgets
+
+
+def refusal(work: UnitOfWork, process: Process) -> Cause | None:
+    """Why the process cannot take a further request."""
+    if process.phase.final:
+        ending = f"{process.phase}: {process.cause.reason}"
+        return Cause(Reason.PROCESS_ENDED, f'process "{process.name}" has ended ({ending}); start a new one')
+    if not process.spec.type.takes_messages:
+        message = (
+            f'process "{process.name}" is {process.spec.type}, and takes only its input; use type: Scoped for messages'
+        )
+        return Cause(Reason.NOT_ACCEPTING, message)
+    limit = work.settings.limits.mailbox
+    if work.tx.count(Request, process=process.id, finished_at=None) >= limit:
+        message = f'process "{process.name}" has {limit} open requests, which is the limit; send it again later'
+        return Cause(Reason.MAILBOX_FULL, message)
+    return None
+
+
+def record(
+    work: UnitOfWork, process: Process, role: Role, *, id: str | None = None, parent: Request | None = None
+) -> Request:
+    id = id or work.new_id()
+    return work.tx.add(
+        Request(
+            id=id,
+            process=process.id,
+            position=process.next_position(),
+            role=role,
+            created_at=work.now,
+            root=process.root_request or id,
+            parent=parent.id if parent else None,
+            sender=work.process(parent.process).name if parent else None,
+        )
+    )
+
+
+def open_request(
+    work: UnitOfWork, process: Process, role: Role, input: str, *, id: str | None = None, parent: Request | None = None
+) -> Request:
+    request = record(work, process, role, id=id, parent=parent)
+    deliver(work, request, input)
+    process.self_wakes = 0
+    return request
+
+
+def deliver(work: UnitOfWork, request: Request, input: str) -> MailboxEvent:
+    work.save(request, "input", input)
+    if work.process(request.process).spec.suspend:
+        sync_clock(work, request)
+    return post_input(work, request)
+
+
+def post_input(work: UnitOfWork, request: Request) -> MailboxEvent:
+    """A further attempt keeps the request's place, ahead of the inputs that came after it."""
+    kind = EventKind.ALARM if request.role is Role.ALARM else EventKind.INPUT
+    return post(work, request, kind, position=request.position)
+
+
+def post(work: UnitOfWork, request: Request, kind: EventKind, *, position: int | None = None) -> MailboxEvent:
+    process = work.touch(work.process(request.process))
+    return work.tx.add(
+        MailboxEvent(
+            id=work.new_id(),
+            process=process.id,
+            request=request.id,
+            position=position or process.next_position(),
+            kind=kind,
+            created_at=work.now,
+        )
+    )
+
+
+def limits_for(work: UnitOfWork, process: Process, request: Request) -> Limits:
+    depth_left = None
+    payer = work.tx.get(Request, request.parent)
+    if process.parent and payer and payer.limits and payer.limits.max_depth is not None:
+        depth_left = payer.limits.max_depth - (process.role is Role.CHILD)
+    return budgets.limits_for(work.spec(request), process.spec.budget, work.settings.defaults, depth_left)
+
+
+def start(work: UnitOfWork, process: Process, request: Request) -> None:
+    """The first turn fixes the request's contract version and limits, and starts its clock."""
+    process.limits = request.limits = limits_for(work, process, request)
+    assert request.limits.deadline
+    request.started_at = work.now
+    request.deadline_at = (request.paused_at or work.now) + seconds(request.limits.deadline)
+
+
+def sync_clock(work: UnitOfWork, request: Request) -> None:
+    """Stops the clocks of a request and of all that pay for it while it is suspended or waits for a person."""
+    held = request.finished_at is None and (
+        work.process(request.process).spec.suspend
+        or request.blocked_on is not None
+        or work.tx.exists(Decision, process=request.process, closed_at=None, request=request.id)
+    )
+    if request.held == held:
+        return
+    request.held = held
+    for link in work.lineage(request):
+        link.holds += 1 if held else -1
+        if link.holds and link.paused_at is None:
+            link.paused_at = work.now
+        elif not link.holds and link.paused_at is not None:
+            if link.deadline_at is not None:
+                link.deadline_at += work.now - link.paused_at
+            link.paused_at = None
+        work.touch(work.process(link.process))
+
+
+def spend(work: UnitOfWork, request: Request, more: Usage) -> Cause | None:
+    """Charges the request and all that pay for it, or charges none and says whose budget is short."""
+    lineage = list(work.lineage(request))
+    for link in lineage:
+        if short := budgets.overspend(link, work.process(link.process), more):
+            return short
+    budget_scopes.charge(work, lineage, more)
+    return None

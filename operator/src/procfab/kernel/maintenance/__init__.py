@@ -1,0 +1,1 @@
+"""Periodic work on the store: retention, and which replicas are alive."""

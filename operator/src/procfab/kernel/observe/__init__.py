@@ -1,0 +1,1 @@
+"""Recording in the store what the reconciler has seen in Kubernetes."""

@@ -1,0 +1,133 @@
+"""Recording what an AgentProcess object has become."""
+
+from dataclasses import dataclass, field
+
+from procfab.kernel.lifecycle import alarms, children, endings, requests
+from procfab.kernel.observe import restore_check, staged_inputs
+from procfab.kernel.observe.restore_check import StatusRevision
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.process import ProcessSpec
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Process, Request, Role
+from procfab.model.values import BadValue, encode, printable
+
+_STAGED_INPUT_GONE = Cause(
+    Reason.INVALID_INPUT,
+    "its input was sent over HTTP, and is not in the store: this object is a copy, or the store was lost; run it anew",
+)
+
+
+@dataclass(frozen=True)
+class ObservedProcess:
+    """An AgentProcess as Kubernetes has it."""
+
+    namespace: str
+    name: str
+    uid: str
+    generation: int
+    spec: ProcessSpec
+    fault: Cause | None = None  # a part of the spec could not be read, and is left out
+    child_id: str | None = None  # the kernel made it, under this id
+    staged: str | None = None  # the API made it, and left its input in the store
+    status_revision: StatusRevision = field(default_factory=StatusRevision)
+
+
+def observe(work: UnitOfWork, seen: ObservedProcess) -> Process:
+    for namesake in work.tx.find(Process, namespace=seen.namespace, name=seen.name, deleted=False):
+        if namesake.uid != seen.uid and (namesake.uid or namesake.id != seen.child_id):
+            observe_deletion(work, namesake.id)
+    process = work.tx.first(Process, namespace=seen.namespace, name=seen.name, uid=seen.uid)
+    if process is None and (child := work.tx.get(Process, seen.child_id)) and child.uid is None:
+        process, child.uid, child.spec_fault = child, seen.uid, None
+    if process is None:
+        process = _create(work, seen)
+    elif restore_check.stored_revision(process).is_behind(seen.status_revision):
+        restore_check.give_up(work, process.id, {process.id: seen.status_revision})
+    if seen.generation > process.generation:
+        _update(work, process, seen)
+    return work.touch(process)
+
+
+def observe_absence(work: UnitOfWork, namespace: str, name: str) -> None:
+    """No object has this name: its process was deleted, or is a child whose object is yet to be created."""
+    for process in work.tx.find(Process, namespace=namespace, name=name, deleted=False):
+        if process.uid:
+            observe_deletion(work, process.id)
+        else:
+            work.touch(process)
+
+
+def observe_refusal(work: UnitOfWork, id: str, words: str) -> None:
+    """Kubernetes will not create the child's object. It has no status to say so in, so its parent is told."""
+    child = work.process(id)
+    fault = Cause(Reason.CHILD_REFUSED, printable(f'Kubernetes refuses child "{child.name}" for now: {words}'))
+    if child.phase.final:
+        child.deleted = True
+    elif child.spec_fault is None:
+        child.spec_fault = fault
+        work.warn(work.process(child.parent), fault)
+
+
+def observe_deletion(work: UnitOfWork, id: str) -> None:
+    if process := work.tx.get(Process, id):
+        process.deleted = True
+        endings.end_process(work, process, Cause(Reason.DELETED, "its AgentProcess was deleted"))
+
+
+def _create(work: UnitOfWork, seen: ObservedProcess) -> Process:
+    process = work.tx.add(
+        Process(
+            id=seen.uid,
+            uid=seen.uid,
+            namespace=seen.namespace,
+            name=seen.name,
+            contract=seen.spec.contract,
+            spec=_without_input(seen.spec),
+            generation=seen.generation,
+            created_at=work.now,
+            idle_since=work.now,
+            blocked=seen.fault,
+        )
+    )
+    if seen.status_revision.revision is not None or seen.child_id:
+        restore_check.give_up(work, process.id, {process.id: seen.status_revision})
+        return process
+    alarms.reschedule(work, process)
+    _take_input(work, process, seen)
+    return process
+
+
+def _take_input(work: UnitOfWork, process: Process, seen: ObservedProcess) -> None:
+    staged = staged_inputs.collect(work, seen.namespace, seen.name, seen.staged)
+    is_written = "input" in seen.spec.model_fields_set
+    if seen.spec.type.takes_messages and not (seen.staged or is_written):
+        return
+    request = requests.record(work, process, Role.OWN, id=children.first_request(process))
+    if staged:
+        request.sender = staged.sender
+        work.note(process, "start", f"by {staged.sender}", request)
+        requests.deliver(work, request, staged.body)
+    elif seen.staged and not is_written:
+        endings.end_request(work, request, _STAGED_INPUT_GONE)
+    else:
+        try:
+            requests.deliver(work, request, encode(seen.spec.input, "spec.input"))
+        except BadValue as error:
+            endings.end_request(work, request, Cause(Reason.INVALID_INPUT, str(error)))
+
+
+def _update(work: UnitOfWork, process: Process, seen: ObservedProcess) -> None:
+    before = process.spec
+    process.spec, process.generation, process.blocked = _without_input(seen.spec), seen.generation, seen.fault
+    if process.phase.final:
+        return
+    if process.spec.schedule != before.schedule:
+        alarms.reschedule(work, process)
+    if process.spec.suspend != before.suspend:
+        process.idle_since = work.now
+        for request in work.tx.find(Request, process=process.id, finished_at=None):
+            requests.sync_clock(work, request)
+
+
+def _without_input(spec: ProcessSpec) -> ProcessSpec:
+    return ProcessSpec.model_validate(spec.model_dump(exclude={"input"}, exclude_unset=True))

@@ -1,0 +1,172 @@
+"""A pod's record, from its planning to its removal, and the queue for a contract's pods."""
+
+from procfab.kernel.txn.notifications import Notification, Topic
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.reasons import Cause, Phase
+from procfab.model.records import Contract, MailboxEvent, Pod, Process
+from procfab.rules import pools
+from procfab.store.transaction import SET, above
+
+MAX_LINGER = 10.0
+
+
+def fresh_name(work: UnitOfWork, contract: str) -> str:
+    """Never used before: a ServiceAccount with an old name would inherit the old one's bindings."""
+    return f"{contract.replace('.', '-')[:52].rstrip('-')}-{work.new_id()[-10:]}"
+
+
+def add(work: UnitOfWork, namespace: str, contract: str, version: str) -> Pod:
+    name = fresh_name(work, contract)
+    return work.tx.add(
+        Pod(id=f"{namespace}/{name}", namespace=namespace, name=name, contract=contract, version=version)
+    )
+
+
+def warm_pod(work: UnitOfWork, version: str | None) -> Pod | None:
+    """One that is still starting is ahead of one that is yet to be created, unless it is in trouble."""
+    if version is None or not work.version(version).spec.worker.warm:
+        return None
+    found = work.tx.find(Pod, process=None, version=version, fenced_at=None, uid=SET, problem=None, order="created_at")
+    return min(found, key=lambda pod: pod.seen_at is None, default=None)
+
+
+def plan(work: UnitOfWork, process: Process, version: str) -> None:
+    """Claims a pod. Cold start, warm start and wake-up differ only in whether it exists yet."""
+    pod = warm_pod(work, version)
+    if pod and (contract := work.tx.get(Contract, process.contract_id)):
+        contract.warm_failures, contract.warm_problem = 0, None
+        if (contract.refill_at or 0) <= work.now:
+            contract.refill_at = work.now + pools.REFILL_DELAY
+    pod = pod or add(work, process.namespace, process.contract, version)
+    pod.claimed_at = work.now
+    pod.process, pod.was_warm, pod.wanted_at = process.id, pod.seen_at is not None, process.in_line_since or work.now
+    leave_queue(work, process)
+
+
+def touch_holder(work: UnitOfWork, pod: Pod) -> Process | None:
+    return work.touch(work.process(pod.process)) if pod.process else None
+
+
+def discard(work: UnitOfWork, pod: Pod, cause: Cause) -> None:
+    """A warm pod has come to nothing. The next is started later each time, as it may well go the same way."""
+    if pod.fenced_at is None and (contract := work.tx.get(Contract, f"{pod.namespace}/{pod.contract}")):
+        contract.warm_failures += 1
+        contract.warm_problem = Cause(cause.reason, cause.message)
+        contract.refill_at = work.now + pools.backoff(contract.warm_failures)
+    fence(work, pod)
+
+
+def fence(work: UnitOfWork, pod: Pod | None) -> None:
+    """From this commit on, the kernel refuses the pod. Its turn, if it has one, resumes on the next."""
+    if pod is None or pod.fenced_at is not None:
+        return
+    pod.fenced_at = work.now
+    process = touch_holder(work, pod)
+    if process and (turn := work.tx.get(MailboxEvent, process.turn)) and turn.pod == pod.id:
+        turn.pod = None
+
+
+def linger(work: UnitOfWork, pod: Pod) -> float:
+    """How much longer the pod of a process that has succeeded should be left alone, so that starts come first.
+
+    Stopping a pod takes CPU from those that are starting on its node. But it never stays in the way of another.
+    """
+    process = work.tx.get(Process, pod.process)
+    if pod.fenced_at is None or process is None or process.phase is not Phase.SUCCEEDED or process.deleted:
+        return 0
+    kin = {"namespace": pod.namespace, "contract": pod.contract}
+    is_wanted = (
+        work.tx.exists(Pod, **kin, process=SET, seen_at=None, fenced_at=None, problem=None)
+        and not work.tx.exists(Process, **kin, in_line_since=SET)
+        and not work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET)
+    )
+    return max(pod.fenced_at + MAX_LINGER - work.now, 0) if is_wanted else 0
+
+
+def forget(work: UnitOfWork, id: str) -> None:
+    """The fenced pod has left the cluster, and its place is free."""
+    if pod := work.tx.get(Pod, id):
+        work.tx.remove(pod)
+        _wake_next(work, pod.namespace, pod.contract)
+        touch_holder(work, pod)
+
+
+def join_queue(work: UnitOfWork, process: Process) -> None:
+    if not work.tx.exists(Process, namespace=process.namespace, contract=process.contract, in_line_since=SET):
+        _end_lingering(work, process.namespace)
+    process.in_line_since = work.now
+    resting = _resting(work, process.namespace)
+    fence(work, next((pod for pod in resting if pod.contract == process.contract), None))
+
+
+def leave_queue(work: UnitOfWork, process: Process) -> None:
+    if process.in_line_since is not None:
+        process.in_line_since = None
+        _wake_next(work, process.namespace, process.contract)
+
+
+def record_creation(work: UnitOfWork, id: str, uid: str) -> None:
+    pod = work.tx.load(Pod, id)
+    if pod.refused:
+        _wake_next(work, pod.namespace, pod.contract)
+    pod.uid, pod.created_at, pod.refused, pod.problem = uid, work.now, False, None
+    touch_holder(work, pod)
+
+
+def record_rights(work: UnitOfWork, id: str) -> None:
+    pod = work.tx.load(Pod, id)
+    pod.bound, pod.problem = True, None
+    touch_holder(work, pod)
+
+
+def record_problem(work: UnitOfWork, id: str, problem: Cause) -> None:
+    pod = work.tx.load(Pod, id)
+    if pod.seen_at is None or (pod.process and not pod.bound):
+        pod.problem = problem
+        touch_holder(work, pod)
+
+
+def record_refusal(work: UnitOfWork, id: str, problem: Cause, *, by_quota: bool) -> None:
+    """One refused pod for each contract keeps trying, and the rest queue behind it.
+
+    So a contract with a thousand waiting processes gets no more tries at a freed place than a contract with one.
+    """
+    pod = work.tx.load(Pod, id)
+    if pod.fenced_at is not None:
+        return
+    process = touch_holder(work, pod)
+    if process is None:
+        discard(work, pod, problem)
+        return
+    if not pod.refused:
+        if work.tx.exists(
+            Pod, namespace=pod.namespace, contract=pod.contract, refused=True, version=pod.version, fenced_at=None
+        ):
+            fence(work, pod)
+            return
+        work.warn(process, problem)
+        _end_lingering(work, pod.namespace)
+    pod.refused, pod.problem = True, problem
+    if by_quota and not work.tx.exists(Pod, namespace=pod.namespace, uid=SET, fenced_at=SET):
+        fence(work, next(iter(_resting(work, pod.namespace)), None))
+
+
+def _end_lingering(work: UnitOfWork, namespace: str) -> None:
+    """Has the reconciler look again, since `linger` now gives another answer."""
+    for pod in work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - MAX_LINGER), process=SET):
+        work.notifications.append(Notification(Topic.PROCESS, f"{namespace}/{work.process(pod.process).name}"))
+
+
+def _resting(work: UnitOfWork, namespace: str) -> list[Pod]:
+    """Warm pods, then idle and parked ones, the longest unused first."""
+    warm = work.tx.find(Pod, process=None, namespace=namespace, fenced_at=None, order="name")
+    used = work.tx.find(Pod, namespace=namespace, process=SET, fenced_at=None, idle_since=SET, order="idle_since")
+    return warm + [pod for pod in used if work.process(pod.process).phase in (Phase.IDLE, Phase.HIBERNATING)]
+
+
+def _wake_next(work: UnitOfWork, namespace: str, contract: str) -> None:
+    first = work.tx.first(
+        Process, namespace=namespace, contract=contract, in_line_since=SET, order="in_line_since, position"
+    )
+    if first:
+        work.touch(first)

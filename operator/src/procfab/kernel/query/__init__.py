@@ -1,0 +1,1 @@
+"""Reading the store: statuses, reports for the HTTP API, gauges, and inventories for sweeps."""

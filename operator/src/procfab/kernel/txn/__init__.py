@@ -1,0 +1,1 @@
+"""One transaction: the unit of work, and what it leaves for others to hear."""

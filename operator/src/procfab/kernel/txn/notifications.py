@@ -1,0 +1,47 @@
+"""Where to look again after a commit. A notification holds only a name, so it means the same in every replica."""
+
+import json
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+SETTLED = "a model call was settled"  # a subject to wait on, in place of a process
+
+_MESSAGE_BYTES = 7000  # PostgreSQL carries up to 8,000
+
+
+class Topic(StrEnum):
+    SUBJECT = "subject"  # what a call may wait on: the id of a process, a request or a pod, or `SETTLED`
+    PROCESS = "process"  # this and the next three are named `namespace/name`
+    MESSAGE = "message"
+    CONTRACT = "contract"
+    POOL = "pool"  # of a contract
+    CALL = "call"  # a tool call that is due, as `server/id`
+    EVERYTHING = "everything"  # notifications may have been lost
+
+
+class Notification(NamedTuple):
+    topic: Topic
+    name: str = ""
+    can_wait: bool = False
+
+
+def pack(sender: str, notifications: list[Notification]) -> Iterator[str]:
+    """Messages of a line for the sender, and one for each notification."""
+    message = sender
+    for line in map(json.dumps, notifications):
+        if len(message) + len(line) >= _MESSAGE_BYTES:
+            yield message
+            message = sender
+        message += f"\n{line}"
+    if notifications:
+        yield message
+
+
+def unpack(message: str) -> tuple[str, list[Notification]]:
+    """During an upgrade, a later release may send what this one cannot read."""
+    sender, *lines = message.split("\n")
+    try:
+        return sender, [Notification(Topic(topic), name, can_wait) for topic, name, can_wait in map(json.loads, lines)]
+    except (ValueError, TypeError):
+        return sender, [Notification(Topic.EVERYTHING)]

@@ -1,0 +1,239 @@
+"""The effects of a turn. Each is journalled under its key, so that a replay finds it and repeats nothing."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import ValidationError
+
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.lifecycle import alarms, children, endings, overspending, questions, requests, waits
+from procfab.kernel.pods.identity import Denied
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model import protocol
+from procfab.model.contract import Budget
+from procfab.model.fields import Model, explain
+from procfab.model.process import ProcessSpec, ProcessType
+from procfab.model.reasons import Cause, Phase, Reason
+from procfab.model.records import Contract, DecisionKind, Entry, EventKind, MailboxEvent, Process, Request, Role
+from procfab.model.status import Usage
+from procfab.model.values import BadValue, encode, printable
+from procfab.rules import budgets
+
+IN_POD = ("step", "kube", "chat", "capabilities")
+
+
+def perform(work: UnitOfWork, turn: MailboxEvent, effect: protocol.Effect) -> None:
+    entry = work.tx.get(Entry, entry_id(turn, effect.key))
+    if entry and entry.finish_order is not None:
+        return
+    is_new = entry is None
+    if is_new:
+        waits.make_room(turn, effect.weight - 1)
+    entry = entry or open_entry(work, turn, effect.key, effect.kind)
+    try:
+        if effect.kind in IN_POD:
+            _local(work, turn, entry, effect, is_new=is_new)
+        elif is_new:
+            _begin(work, work.request(turn.request), entry, effect)
+    except Denied as error:
+        waits.refuse(work, entry, "Denied", str(error))
+        work.warn(work.process(turn.process), Cause(Reason.DENIED, str(error)))
+    except ValidationError as error:
+        waits.refuse(work, entry, "Invalid", f"{effect.kind}: {explain(error, '')}")
+    except BadValue as error:
+        waits.refuse(work, entry, "Invalid", str(error))
+
+
+def entry_id(turn: MailboxEvent, key: str) -> str:
+    return hashlib.sha256(f"{turn.id}/{json.dumps(key)}".encode()).hexdigest()[:32]
+
+
+def open_entry(work: UnitOfWork, turn: MailboxEvent, key: str, kind: str) -> Entry:
+    return work.tx.add(
+        Entry(
+            id=entry_id(turn, key),
+            process=turn.process,
+            position=work.process(turn.process).next_position(),
+            created_at=work.now,
+            kind=kind,
+            detail="",
+            request=turn.request,
+            turn=turn.id,
+            epoch=work.request(turn.request).epoch,
+            effect_key=json.dumps(key),
+            pod=turn.pod,
+        )
+    )
+
+
+def _begin(work: UnitOfWork, request: Request, entry: Entry, effect: protocol.Effect) -> None:
+    if effect.kind not in _EFFECTS:
+        raise BadValue(f'this operator knows no effect "{effect.kind}"; use a worker image of the same release')
+    arguments, carry_out = _EFFECTS[effect.kind]
+    carry_out(work, request, entry, arguments.model_validate(effect.args))
+
+
+def _spawn(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Spawn) -> None:
+    process = work.process(request.process)
+    entry.detail = printable(args.contract)
+    grants = [delegate for delegate in work.spec(request).capabilities.delegates if delegate.contract == args.contract]
+    if not grants:
+        raise Denied(f'contract "{process.contract}" may not spawn "{entry.detail}"; add it to capabilities.delegates')
+    input = encode(args.input, "the child's input")
+    key = None if args.key is None else json.dumps(args.key)
+    if key and len(key) > 1000:
+        raise BadValue("a spawn key has at most 1,000 characters as JSON")
+    digest = hashlib.sha256(json.dumps([args.contract, args.input], sort_keys=True).encode()).hexdigest()
+    child = _reattach(work, request, key, digest) if key else None
+    if child is None:
+        if work.tx.get(Contract, f"{process.namespace}/{args.contract}") is None:
+            raise BadValue(f'contract "{args.contract}" does not exist in namespace "{process.namespace}"; create it')
+        assert request.limits
+        if short := budgets.too_deep(process.name, request.limits) or requests.spend(work, request, Usage(children=1)):
+            overspending.stop(work, request, short, entry)
+            return
+        spec = ProcessSpec(contract=args.contract, budget=args.budget or Budget())
+        child = children.create(work, request, Role.CHILD, spec, input)
+        child.spawn_key, child.spawn_digest = key, digest
+        if any(grant.approve for grant in grants):
+            _hold_for_approval(work, request, child, input)
+    entry.detail = child.name
+    waits.finish(work, entry, value={"name": child.name})
+
+
+def _hold_for_approval(work: UnitOfWork, parent: Request, child: Process, input: str) -> None:
+    request = work.request(children.first_request(child))
+    subject = {"contract": child.contract, "input": json.loads(input), "parent": work.process(parent.process).name}
+    summary = f'Run contract "{child.contract}" with {input}?'
+    request.blocked_on = questions.put(work, request, DecisionKind.DELEGATE, summary, subject, under=parent).id
+
+
+def _escalate(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Escalate) -> None:
+    subject = {"question": args.question, "options": args.options}
+    encode(subject, "the question")
+    questions.check_room(work, request)
+    entry.detail = printable(args.question, 300)
+    decision = questions.put(work, request, DecisionKind.QUESTION, args.question, subject, entry=entry)
+    waits.wait_for(work, entry, [decision.id])
+
+
+def _reattach(work: UnitOfWork, request: Request, key: str, digest: str) -> Process | None:
+    """The child that this key already stands for: this attempt's, or an earlier one's that succeeded."""
+    namesakes = work.tx.find(Process, parent_request=request.id, spawn_key=key, order="position")
+    if current := next((child for child in namesakes if child.parent_epoch == request.epoch), None):
+        if current.spawn_digest != digest:
+            raise BadValue(f"the spawn key {key} is in use for another contract or input")
+        return current
+    for child in namesakes:
+        if child.phase is Phase.SUCCEEDED and child.spawn_digest == digest:
+            child.parent_epoch = request.epoch
+            requests.post(work, request, EventKind.EXIT).child = child.id
+            return child
+    return None
+
+
+def own_child(work: UnitOfWork, request: Request, name: str) -> Process:
+    namesakes = work.tx.find(Process, namespace=work.process(request.process).namespace, name=name)
+    for child in namesakes:
+        if (child.parent_request, child.parent_epoch, child.role) == (request.id, request.epoch, Role.CHILD):
+            return child
+    raise BadValue(f'"{printable(name)}" is not a child of this request and attempt')
+
+
+def _terminate(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Terminate) -> None:
+    child = own_child(work, request, args.child)
+    entry.detail = child.name
+    waits.finish(work, entry, value=None)
+    endings.end_process(work, child, Cause(Reason.REQUESTED, "its parent terminated it"))
+
+
+def _gather(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Gather) -> None:
+    awaited = [own_child(work, request, name) for name in args.children]
+    entry.detail = printable(", ".join(args.children), 200)
+    entry.targets = tuple(child.id for child in awaited)
+    entry.due_at = None if args.timeout is None else work.now + args.timeout
+    waits.wait_for(work, entry, [child.id for child in awaited if not child.phase.final])
+
+
+def _sleep(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Sleep) -> None:
+    entry.detail, entry.due_at = f"{args.seconds:g}s", work.now + args.seconds
+
+
+def _wake_parent(work: UnitOfWork, request: Request, entry: Entry, args: protocol.WakeParent) -> None:
+    process = work.process(request.process)
+    if process.role is not Role.CHILD:
+        raise BadValue(f'process "{process.name}" was not spawned by a parent, so it has none to wake')
+    alarms.set_alarm(work, work.request(process.parent_request), entry.id, args.message, work.now + (args.after or 0))
+    waits.finish(work, entry, value=None)
+
+
+def _ask(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Ask) -> None:
+    process = work.process(request.process)
+    name = entry.detail = printable(args.specialist)
+    if args.specialist not in work.spec(request).capabilities.specialists:
+        raise Denied(f'contract "{process.contract}" may not ask "{name}"; add it to capabilities.specialists')
+    specialist = work.tx.first(Process, namespace=process.namespace, name=name, deleted=False)
+    if specialist is None or specialist.spec.type is not ProcessType.SPECIALIST:
+        raise Denied(f'namespace "{process.namespace}" has no AgentProcess "{name}" of type Specialist; create it')
+    if refusal := requests.refusal(work, specialist):
+        raise Denied(refusal.message)
+    asked = requests.open_request(work, specialist, Role.ASK, encode(args.input, "the input"), parent=request)
+    entry.targets = (asked.id,)
+    waits.wait_for(work, entry, [asked.id])
+
+
+def _local(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.Effect, *, is_new: bool) -> None:
+    """Work that runs in the pod. The kernel knows only that it began, and how it ended."""
+    args = protocol.Local.model_validate(effect.args)
+    entry.detail, entry.once = printable(args.name, 300), args.once or entry.once
+    if effect.outcome is not None:
+        _record_outcome(work, entry, effect.outcome)
+        return
+    earlier = _earlier_attempt(work, entry) if is_new and effect.kind == "step" else None
+    entry.carried = entry.carried or earlier is not None
+    if earlier and earlier.outcome and not earlier.error:
+        waits.finish(work, entry, value=json.loads(earlier.outcome)["value"])
+    elif earlier or (entry.once and entry.pod != turn.pod):
+        message = (
+            f"{entry.kind} {entry.detail} was begun and its outcome was lost, so it may or may not have taken effect"
+        )
+        waits.refuse(work, entry, "OutcomeUnknown", message)
+
+
+def _record_outcome(work: UnitOfWork, entry: Entry, outcome: dict[str, Any]) -> None:
+    if isinstance(error := outcome.get("error"), dict):
+        encode(error, "the error")
+        entry.error = printable(f"{error.get('type')}: {error.get('message')}")
+        # The runtime raises these two around a step that may well have acted: cut off, or with a value it cannot keep.
+        entry.may_repeat = error.get("type") not in ("OutcomeUnknown", "Invalid")
+        waits.finish_with(work, entry, {"error": error})
+    else:
+        encode(outcome.get("value"), f"the value of {entry.detail}")
+        waits.finish(work, entry, value=outcome.get("value"))
+
+
+def _earlier_attempt(work: UnitOfWork, entry: Entry) -> Entry | None:
+    """The same non-idempotent step in an earlier attempt, unless it is known to have failed.
+
+    Several turns of one attempt may use one key, so the n-th use is matched with the n-th.
+    """
+    uses = work.tx.find(Entry, request=entry.request, once=True, effect_key=entry.effect_key, order="position")
+    counted = [use for use in uses if use is not entry and not use.may_repeat]
+    originals = [use for use in counted if use.epoch < entry.epoch and not use.carried]
+    nth = sum(use.epoch == entry.epoch for use in counted)
+    return originals[nth] if nth < len(originals) else None
+
+
+_EFFECTS: dict[str, tuple[type[Model], Callable[[UnitOfWork, Request, Entry, Any], None]]] = {
+    "spawn": (protocol.Spawn, _spawn),
+    "terminate": (protocol.Terminate, _terminate),
+    "gather": (protocol.Gather, _gather),
+    "sleep": (protocol.Sleep, _sleep),
+    "wakeParent": (protocol.WakeParent, _wake_parent),
+    "tool": (protocol.Tool, tool_calls.begin),
+    "poll": (protocol.Poll, tool_calls.poll),
+    "escalate": (protocol.Escalate, _escalate),
+    "ask": (protocol.Ask, _ask),
+}

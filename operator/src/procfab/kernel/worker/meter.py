@@ -1,0 +1,110 @@
+"""What the gateway asks of the kernel for a model call."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from procfab.kernel.calls import model_calls, tool_calls
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.wakeups import Wakeups
+from procfab.kernel.pods.identity import PodIdentity
+from procfab.kernel.txn.notifications import SETTLED
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.reasons import Cause
+from procfab.model.records import Call
+from procfab.model.spend import Quote, Tokens
+from procfab.rules.reservations import Fit, MustWait
+from procfab.store.connection import StoreError
+from procfab.store.transaction import SET
+
+T = TypeVar("T")
+
+_retrying: set[asyncio.Task[object]] = set()
+
+
+class Refusal(Exception):
+    """`cause.reason` is `Denied` or `BudgetExceeded`. Either is in the journal already."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(cause.message)
+        self.cause = cause
+
+
+class Reservation:
+    """Keep `tokens` at the best figure known so far: it is what gets charged, however the call ends."""
+
+    def __init__(self, kernel: Kernel, quote: Quote) -> None:
+        self.id = uuid.uuid4().hex
+        self.max_output = 0
+        self.tokens = Tokens()
+        self.remark = ""
+        self.error: str | None = None
+        self._kernel = kernel
+        self._quote = quote
+        self._settled: asyncio.Future[str | None] | None = None
+
+    async def settle(self) -> str | None:
+        """Charges now, so that the spend is in the store before the caller has its answer. Returns any warning."""
+        if self._settled is None:
+            bill = (self.id, self.tokens, self._quote, self.remark, self.error)
+            self._settled = retry_forever(lambda: self._kernel.run(model_calls.settle, *bill))
+        return await asyncio.shield(self._settled)
+
+
+class Meter:
+    def __init__(self, kernel: Kernel, wakeups: Wakeups) -> None:
+        self._kernel = kernel
+        self._wakeups = wakeups
+
+    @asynccontextmanager
+    async def reserve(self, pod_identity: PodIdentity, quote: Quote) -> AsyncIterator[Reservation]:
+        """Waits until the call fits, or raises `Refusal`. Settles on the way out, even if cancelled."""
+        reservation = Reservation(self._kernel, quote)
+
+        async def look() -> Fit | Cause | None:
+            decision = await self._kernel.run(model_calls.reserve, pod_identity, reservation.id, quote)
+            return None if isinstance(decision, MustWait) else decision
+
+        try:
+            while (decision := await self._wakeups.poll(SETTLED, look, model_calls.LOOK_AGAIN)) is None:
+                pass
+            if isinstance(decision, Cause):
+                raise Refusal(decision)
+            reservation.max_output = decision.max_output
+            yield reservation
+        finally:
+            await reservation.settle()
+
+
+def retry_forever(record: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+    """Records what has already happened: it outlasts its caller, and a store that is down."""
+
+    async def until_done() -> T:
+        while True:
+            try:
+                return await record()
+            except StoreError:
+                await asyncio.sleep(1)
+
+    task = asyncio.create_task(until_done())
+    _retrying.add(task)
+    task.add_done_callback(_retrying.discard)
+    return task
+
+
+def close_orphans(work: UnitOfWork) -> None:
+    """For an operator that has the store to itself, so that any other has stopped."""
+    calls = work.tx.find(Call, runner=SET, order="created_at")
+    close_lost(work, [call for call in calls if call.runner != work.runner])
+
+
+def close_lost(work: UnitOfWork, calls: list[Call]) -> None:
+    """Ends the calls that an operator was making when it stopped."""
+    for call in calls:
+        if call.tool is None:
+            model_calls.discard(work, call)
+        else:
+            message = "the operator stopped during the call, so it may or may not have taken effect"
+            tool_calls.finish(work, call.id, tool_calls.Failure("OutcomeUnknown", message))

@@ -1,0 +1,210 @@
+"""The worker's operations: take a turn, have effects, park, then commit or fail. Each may be repeated."""
+
+import json
+
+from procfab.kernel.engine.advance import advance_all
+from procfab.kernel.engine.snapshots import take_snapshot
+from procfab.kernel.lifecycle import (
+    alarms,
+    answers,
+    attempts,
+    deadlocks,
+    endings,
+    output,
+    overspending,
+    requests,
+    waits,
+)
+from procfab.kernel.pods import pods
+from procfab.kernel.pods.identity import PodIdentity, TurnOver, held_turn, identify, recognise
+from procfab.kernel.txn.domain_events import PodStarted
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.worker import effects
+from procfab.model import protocol
+from procfab.model.fields import Object, seconds
+from procfab.model.reasons import Cause
+from procfab.model.records import Alarm, Entry, EventKind, MailboxEvent, Process, Request
+from procfab.model.status import Usage
+from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode, printable, tail
+from procfab.rules import verdicts
+from procfab.store.transaction import SET, above
+
+
+def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
+    pod = recognise(work, pod_identity)
+    pod.seen_at = work.now
+    if pod.bound or pod.process is None:
+        pod.problem = None
+    if pods.touch_holder(work, pod) is None:
+        pod.idle_since = work.now
+    version = work.version(pod.version)
+    spec = version.spec
+    return {
+        "script": spec.worker.script,
+        "handler": spec.worker.handler,
+        "namespace": pod.namespace,
+        "task": spec.task,
+        "rules": spec.constraints.rules,
+        "documents": version.documents,
+        "documentInfo": [
+            {"name": each.name, "description": each.description, "onDemand": each.on_demand}
+            for each in spec.context.documents
+        ],
+        "outputSchema": spec.output.json_schema,
+        "secrets": {
+            "env": [secret.env for secret in spec.capabilities.secrets if secret.env],
+            "files": [secret.path for secret in spec.capabilities.secrets if secret.path],
+        },
+        "heartbeatSeconds": seconds(work.settings.worker.heartbeat_timeout) / 4,
+        "limits": {"valueBytes": MAX_VALUE_BYTES, "depth": MAX_DEPTH},
+    }
+
+
+def heartbeat(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Heartbeat) -> None:
+    pod = recognise(work, pod_identity)
+    pod.seen_at = work.now
+    process = work.tx.get(Process, pod.process)
+    if (
+        process
+        and call.progress is not None
+        and (turn := work.tx.get(MailboxEvent, process.turn))
+        and turn.id == call.turn
+    ):
+        turn.active_at, process.progress = work.now, printable(call.progress, 256)
+
+
+def emit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Emit) -> None:
+    _, _, turn = held_turn(work, pod_identity, call.turn)
+    turn.active_at = work.now
+    if call.reset:
+        output.take_back(work, work.request(turn.request), turn)
+    output.append(work, turn, call.offset, call.text)
+
+
+def take(work: UnitOfWork, pod_identity: PodIdentity) -> Object | None:
+    pod = identify(work, pod_identity)
+    process = work.process(pod.process)
+    if process.turn is None:
+        return None
+    if process.wake_at is not None and process.wake_at <= work.now:  # otherwise it is at rest already
+        work.touch(process)
+        advance_all(work)
+    if pod.fenced_at is not None or not pod.bound:
+        return None
+    snapshot = take_snapshot(work, process)
+    if snapshot.turn is None or not snapshot.turn_is_due:
+        return None
+    event, request = snapshot.turn.event, snapshot.turn.request
+    work.touch(process)
+    if request.started_at is None:
+        requests.start(work, process, request)
+    process.attempts = request.attempts = request.failures + 1
+    if not event.begun:
+        if short := requests.spend(work, request, Usage(turns=1)):
+            overspending.stop(work, request, short)
+            return None
+        event.begun = True
+        if event.alarm:
+            work.tx.remove_all(Alarm, id=event.alarm)
+    if event.pod != pod.id:
+        work.note(process, "turn", f"{event.kind} on pod {pod.name}", request)
+        output.take_back(work, request, event)
+    if pod.wanted_at is not None:
+        work.domain_events.append(PodStarted(process, work.now - pod.wanted_at, pod.was_warm))
+        pod.wanted_at = None
+    event.pod, event.active_at, pod.idle_since = pod.id, work.now, None
+    return {
+        "id": event.id,
+        "kind": event.kind,
+        "event": _subject(work, event),
+        "name": process.name,
+        "type": process.spec.type,
+        "resident": process.spec.is_long_lived,
+        "outputSchema": verdicts.SCHEMAS.get(process.spec.type),
+        "request": request.id,
+        "openRequests": [r.id for r in work.tx.find(Request, process=process.id, finished_at=None, started_at=SET)],
+        "sender": request.sender,
+        "attempt": request.attempts,
+        "feedback": request.feedback,
+        "state": work.value(process.id, "state") or {},
+        "finished": _finished(work, event, 0),
+    }
+
+
+def _subject(work: UnitOfWork, event: MailboxEvent) -> object:
+    if event.kind is EventKind.EXIT:
+        return waits.exit_of(work, work.process(event.child))
+    return json.loads(event.body) if event.body else work.value(event.request, "input")
+
+
+def _finished(work: UnitOfWork, turn: MailboxEvent, after: int) -> list[Object]:
+    if turn.finished_effects <= after:
+        return []
+    return [
+        {"key": json.loads(entry.effect_key), "order": entry.finish_order, **json.loads(entry.outcome)}
+        for entry in work.tx.find(Entry, turn=turn.id, finish_order=above(after), order="finish_order")
+        if entry.effect_key and entry.outcome
+    ]
+
+
+def perform(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Effects) -> list[Object] | None:
+    """None if an effect cost the pod its turn. That must commit, so it is no exception."""
+    _, process, turn = held_turn(work, pod_identity, call.turn)
+    turn.active_at = work.now
+    waits.unpark(work, turn)
+    for effect in call.effects:
+        effects.perform(work, turn, effect)
+        if process.turn != turn.id or turn.pod is None:
+            return None
+    if any(effect.kind in ("ask", "gather") for effect in call.effects):
+        deadlocks.break_cycles(work)
+    return _finished(work, turn, call.after)
+
+
+def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> list[Object]:
+    """A turn parks only if it has seen all that has finished, and something is left that will wake it."""
+    pod, _, turn = held_turn(work, pod_identity, call.turn)
+    finished = _finished(work, turn, call.after)
+    if not call.park:
+        waits.unpark(work, turn)
+    elif not (finished or turn.parked) and waits.has_any(work, turn):
+        turn.parked, pod.idle_since = True, work.now
+    return finished
+
+
+def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> list[Object]:
+    pod = identify(work, pod_identity)
+    turn = work.tx.get(MailboxEvent, call.turn)
+    if turn is None or turn.pod != pod.id:
+        raise TurnOver("that turn is over")
+    return _finished(work, turn, call.after)
+
+
+def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -> None:
+    pod, process, turn = held_turn(work, pod_identity, call.turn)
+    request = work.request(turn.request)
+    if call.state is not None:
+        work.save(process, "state", encode(call.state, "ctx.state"))
+    for name in dict.fromkeys(call.read):
+        work.tx.remove_all(MailboxEvent, request=request.id, child=effects.own_child(work, request, name).id)
+    for alarm in call.alarms:
+        due_at = work.now + (alarm.after or 0) if alarm.at is None else alarm.at
+        alarms.set_alarm(work, request, alarm.id, alarm.message, due_at)
+    bereft = [alarms.cancel(work, process, name) for name in call.cancel_alarms]
+    work.note(process, "commit", "with an answer" if call.answer is not None else "", request)
+    endings.end_turn(work, process, turn)
+    pod.idle_since = work.now
+    if work.spec(request).worker.command:  # a pod runs it once
+        pods.fence(work, pod)
+    if call.answer is not None:
+        answers.answer(work, request, call.answer)
+    for waiting in filter(None, [request, *bereft]):
+        answers.answer_if_nothing_pends(work, waiting)
+    if process.children_active:
+        deadlocks.break_cycles(work)
+
+
+def fail(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Fail) -> None:
+    _, _, turn = held_turn(work, pod_identity, call.turn)
+    cause = Cause(call.reason, printable(call.message), tail(call.log_tail) if call.log_tail else None)
+    attempts.fail(work, work.request(turn.request), cause)

@@ -1,0 +1,87 @@
+"""The operator's end of one helper process."""
+
+import asyncio
+import json
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from procfab.rules.validations import Findings, Item, Validation
+
+
+class NoHelper(Exception):
+    """The fault is the operator's, and says nothing of the validation."""
+
+    is_transient = True
+
+
+class HelperLimits(NamedTuple):
+    seconds: float  # of CPU time, so that a busy node changes no verdict
+    memory: int
+
+
+class Overrun(NamedTuple):
+    item: Item
+    is_of_time: bool
+
+
+class Helper:
+    """It is started when it is needed. It also ends when its socket closes, so it does not outlive the operator."""
+
+    def __init__(self, limits: HelperLimits) -> None:
+        self.limits = limits
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._unread = b""
+
+    async def validate(self, validation: Validation) -> Findings | Overrun:
+        lines = f"{json.dumps(validation.items)}\n{validation.input}\n{validation.result}\n".encode()
+        faults: list[str | None] = []
+        try:
+            line = await self._start()
+            with suppress(EOFError, ConnectionError):
+                await asyncio.get_running_loop().sock_sendall(line, lines)
+                while (fault := await self._read(line)) is not True:
+                    faults.append(fault)
+                return {item.place: fault for item, fault in zip(validation.items, faults, strict=False) if fault}
+        except BaseException:
+            self.stop()
+            raise
+        return Overrun(validation.items[min(len(faults), len(validation.items) - 1)], self.stop() == -signal.SIGPROF)
+
+    def stop(self) -> int | None:
+        if self._running is None:
+            return None
+        (process, line), self._running, self._unread = self._running, None, b""
+        line.close()
+        process.kill()
+        return process.wait()
+
+    async def _start(self) -> socket.socket:
+        if self._running and self._running[0].poll() is None:
+            return self._running[1]
+        self.stop()
+        try:
+            ours, theirs = socket.socketpair()
+            ours.setblocking(False)
+            with theirs:
+                command = [sys.executable, "-P", "-m", "procfab.validator.program", *map(str, self.limits)]
+                # What it says as it dies is of a tenant's making, and has no place in the operator's log.
+                process = subprocess.Popen(
+                    command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
+                )
+            self._running = process, ours
+            await self._read(ours)
+        except (OSError, EOFError) as error:
+            raise NoHelper(f"the operator cannot start the process that checks schemas and rules: {error!r}") from None
+        return ours
+
+    async def _read(self, line: socket.socket) -> Any:
+        while b"\n" not in self._unread:
+            if not (more := await asyncio.get_running_loop().sock_recv(line, 2**16)):
+                raise EOFError
+            self._unread += more
+        first, _, self._unread = self._unread.partition(b"\n")
+        return json.loads(first)

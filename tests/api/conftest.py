@@ -7,10 +7,10 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from procfab.api.app import application
-from procfab.api.routing import Backend
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kube.cache import Cache
 from procfab.model import kinds, names
+from procfab.services.backend import Backend
 from procfab.throttle import Throttles
 from tests.support.world import NAMESPACE, World
 

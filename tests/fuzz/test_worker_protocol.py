@@ -6,7 +6,6 @@ import json
 import pytest
 from hypothesis import strategies as st
 
-from procfab.kernel.engine import decisions
 from procfab.kernel.observe import processes
 from procfab.kernel.query import reports
 from procfab.kernel.worker import service
@@ -95,7 +94,7 @@ class Subject:
         await world.kernel.run(lambda work: work.touch(work.process(id)))
         for report in await world.kernel.run(reports.family, id, 100):
             report.status.model_dump_json()
-        await world.kernel.run(decisions.pending, NAMESPACE)
+        await world.kernel.run(reports.open_decisions, NAMESPACE)
         await world.journal(self.name)
         await world.kernel.run(processes.observe_absence, NAMESPACE, self.name)
         await world.kernel.run(invariants.check, invariants.History())

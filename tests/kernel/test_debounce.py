@@ -2,6 +2,7 @@
 
 import pytest
 
+from procfab.kernel.commands import messages
 from procfab.kernel.query import reports
 from tests.support.world import NAMESPACE, RESIDENT
 
@@ -32,7 +33,7 @@ async def heard(world):
 
 async def post(world, input):
     address = reports.Address(NAMESPACE, "resident", (await world.process("resident")).uid)
-    await world.kernel.run(reports.send, address, "someone", f'"{input}"', None)
+    await world.kernel.run(messages.send, address, "someone", f'"{input}"', None)
     await world.catch_up()
 
 

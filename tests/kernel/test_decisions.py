@@ -3,9 +3,11 @@ import asyncio
 import pytest
 
 from procfab.kernel.calls import tool_calls
-from procfab.kernel.engine import decisions
+from procfab.kernel.commands import decisions
+from procfab.kernel.query import reports
 from procfab.kernel.txn.domain_events import ToolCallDue
 from procfab.model.records import Call
+from procfab.model.refusals import AlreadyDecided, NotAPerson, NotFound
 from procfab.model.values import BadValue
 from procfab_worker import Denied
 from tests.support.handlers import echo, outcome, stuck
@@ -13,7 +15,7 @@ from tests.support.world import NAMESPACE
 
 
 async def pending(world):
-    return await world.kernel.run(decisions.pending, NAMESPACE)
+    return await world.kernel.run(reports.open_decisions, NAMESPACE)
 
 
 async def decide(world, name, approve=True, user="on-call", **more):
@@ -54,9 +56,9 @@ async def test_a_second_decision_is_refused_and_says_who_decided(world):
     assert (
         await decide(world, "ask", False, reason="too risky")
     ).result == "the question was denied by on-call: too risky"
-    with pytest.raises(decisions.AlreadyDecided, match="denied by on-call"):
+    with pytest.raises(AlreadyDecided, match="denied by on-call"):
         await decide(world, "ask", user="latecomer")
-    with pytest.raises(decisions.NothingToDecide):
+    with pytest.raises(NotFound):
         await decide(world, "nobody")
 
 
@@ -64,7 +66,7 @@ async def test_expiry_denies_even_before_the_kernel_has_looked(world):
     await world.contract("ask", ask, failure={"decisionTimeout": "1h"})
     await world.start("ask")
     world.now += 3600
-    with pytest.raises(decisions.AlreadyDecided, match="expiry"):
+    with pytest.raises(AlreadyDecided, match="expiry"):
         await decide(world, "ask")
     await world.wait("0s")
     assert "denied by expiry" in (await world.status("ask")).result
@@ -75,7 +77,7 @@ async def test_no_worker_can_decide(world):
     await world.contract("stuck", stuck)
     await world.start("ask")
     worker = f"system:serviceaccount:{NAMESPACE}:{(await world.start('stuck')).pod}"
-    with pytest.raises(decisions.NotAPerson):
+    with pytest.raises(NotAPerson):
         await decide(world, "ask", user=worker)
 
 
@@ -84,7 +86,7 @@ async def test_a_question_goes_with_its_process(world):
     await world.start("ask")
     await world.edit("ask", terminate=True)
     assert await pending(world) == []
-    with pytest.raises(decisions.AlreadyDecided, match="withdrawn"):
+    with pytest.raises(AlreadyDecided, match="withdrawn"):
         await decide(world, "ask")
 
 

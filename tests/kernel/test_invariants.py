@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from procfab.kernel.calls import tool_calls
-from procfab.kernel.engine import decisions
+from procfab.kernel.commands import decisions
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.lifecycle import attempts
 from procfab.kernel.maintenance import retention

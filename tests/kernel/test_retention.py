@@ -1,6 +1,6 @@
 import pytest
 
-from procfab.kernel.engine import decisions
+from procfab.kernel.commands import decisions, messages
 from procfab.kernel.maintenance import retention
 from procfab.kernel.query import reports
 from procfab.model.records import Decision, Entry, OutputChunk, Payload, Process, Request, Role
@@ -37,7 +37,7 @@ async def chat(world):
 async def post(world, input, key=None):
     """Sends a message as the HTTP API does, with no object."""
     address = reports.Address(NAMESPACE, "talk", (await world.process("talk")).uid)
-    report = await world.kernel.run(reports.send, address, "caller", f'"{input}"', key)
+    report = await world.kernel.run(messages.send, address, "caller", f'"{input}"', key)
     await world.catch_up()
     return report.request.id
 

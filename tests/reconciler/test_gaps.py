@@ -15,6 +15,7 @@ from procfab.kube.client import Client
 from procfab.model import kinds
 from procfab.reconciler import duties
 from procfab.reconciler.cluster import Cluster
+from procfab.reconciler.loop import WATCHED
 from tests.support.models import until
 from tests.support.settings import settings
 
@@ -24,7 +25,7 @@ class Kubernetes:
 
     def __init__(self, *processes):
         self.processes, self.version = list(processes), 1
-        self.kinds = [*watching.WATCHED, kinds.NAMESPACE]
+        self.kinds = [*WATCHED, kinds.NAMESPACE]
         self.expiry = asyncio.Event()
 
     async def serve(self, request):
@@ -73,7 +74,7 @@ async def test_a_deletion_in_a_gap_is_found_once_the_watch_is_back(kubernetes, m
 
     async with ApiClient(kubernetes.connection) as api, asyncio.TaskGroup() as tasks:
         serving = tasks.create_task(duties.Duties(Cluster(kernel, Client(api), cache, None, None)).serve())
-        watch = tasks.create_task(watching.watch(cache, [], kubernetes.connection, lambda: None))
+        watch = tasks.create_task(watching.watch(cache, WATCHED, [], kubernetes.connection, lambda: None))
         await until(lambda: cached("deleted", "kept"))
         await asyncio.sleep(0.2)  # past the lists that follow the first gap, the one before the watch began
         kubernetes.processes, kubernetes.version = ["kept"], 2
@@ -87,4 +88,4 @@ async def test_a_deletion_in_a_gap_is_found_once_the_watch_is_back(kubernetes, m
 async def test_an_operator_does_not_go_on_without_a_kind_that_a_starting_api_server_left_out(kubernetes):
     kubernetes.kinds.remove(kinds.MESSAGE)
     with pytest.raises(watching.CannotWatch, match="does not list agentmessages;"):
-        await watching.watch(Cache(), [], kubernetes.connection, lambda: None)
+        await watching.watch(Cache(), WATCHED, [], kubernetes.connection, lambda: None)

@@ -7,6 +7,7 @@ import pytest
 
 from procfab.gateway.tools.runner import Runner
 from procfab.kernel.calls import model_calls
+from procfab.kernel.commands import messages
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.query import reports
 from procfab.kernel.txn import notifications
@@ -37,7 +38,7 @@ def notification(work, *given):
 
 async def send(kernel, process, input):
     address = reports.Address(process.namespace, process.name, process.uid)
-    return (await kernel.run(reports.send, address, "test", input, None)).request.id
+    return (await kernel.run(messages.send, address, "test", input, None)).request.id
 
 
 async def answer_to(kernel, request):

@@ -1,8 +1,7 @@
 import pytest
 
-from procfab.model.contract import Failure
 from procfab.model.fields import seconds
-from procfab.rules.failure import Blocked, Crashed, Lost, diagnose, retry_delay
+from procfab.rules.failure import Blocked, Crashed, Lost, diagnose, refusal
 
 
 def pod(worker=None, deleted=False, others=(), **status):
@@ -62,9 +61,19 @@ def test_whose_doing_a_pods_trouble_is(seen, kind, reason):
     assert (finding and type(finding), finding and finding.cause.reason) == (kind, reason)
 
 
-def test_backoff_doubles_up_to_an_hour_and_ends_with_the_retries():
-    policy = Failure(retries=4, backoff="20m")
-    assert [retry_delay(policy, failed) for failed in range(1, 6)] == [1200, 2400, 3600, 3600, None]
+@pytest.mark.parametrize(
+    ("message", "is_transient", "by_quota"),
+    [
+        ('pods "w" is forbidden: exceeded quota: team', False, True),
+        ('pods "w" is forbidden: violates PodSecurity', False, False),
+        ('failed calling webhook "policy.example.com"', True, False),
+        ("etcdserver: request timed out", True, None),
+    ],
+)
+def test_what_counts_as_kubernetes_refusing_a_pod(message, is_transient, by_quota):
+    found = refusal(message, is_transient=is_transient)
+    assert (found and found.by_quota) is by_quota
+    assert found is None or (found.cause.reason == "PodRefused" and message in found.cause.message)
 
 
 @pytest.mark.parametrize(

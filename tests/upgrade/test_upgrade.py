@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from procfab.kernel.engine import decisions
+from procfab.kernel.commands import decisions
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.worker.meter import Meter, Refusal
 from procfab.model.records import RECORDS

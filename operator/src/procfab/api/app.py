@@ -12,12 +12,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from procfab.api import openapi
 from procfab.api.access import Access
-from procfab.api.problems import Problem, bad_request, not_found, reported
+from procfab.api.problems import Problem, bad_request, reported
 from procfab.api.routes import ROUTES
-from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Backend, Query, Route
+from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Query, Route
 from procfab.kube.client import ApiError
 from procfab.model.fields import Name, explain
+from procfab.model.refusals import NotFound
 from procfab.model.values import MAX_VALUE_BYTES
+from procfab.services.backend import Backend
 from procfab.throttle import Throttles
 
 _SWEEP_EVERY = 60.0
@@ -63,7 +65,7 @@ def _place(http: web.Request, served: list[str]) -> tuple[str, str]:
     if not re.fullmatch(NAMESPACE_PATTERN, namespace):
         raise bad_request(f'"{namespace[:80]}" is not the name of a namespace')
     if served and namespace not in served:
-        raise not_found(f'this operator does not serve namespace "{namespace}"; see the chart\'s value `namespaces`')
+        raise NotFound(f'this operator does not serve namespace "{namespace}"; see the chart\'s value `namespaces`')
     try:
         return namespace, name and _NAME.validate_python(name)
     except ValidationError:

@@ -1,4 +1,4 @@
-"""What waits for a person, and their word on it."""
+"""The routes that list what waits for a person, and take their word on it."""
 
 from typing import Any, Literal
 
@@ -7,13 +7,14 @@ from pydantic import Field, ValidationError
 
 from procfab.api import schemas
 from procfab.api.access import Right
-from procfab.api.problems import Problem, bad_request
-from procfab.api.requests import ID_PATTERN
+from procfab.api.problems import bad_request
 from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, paged, reply
-from procfab.kernel.engine import decisions
-from procfab.model import kinds, names
+from procfab.kernel.query import reports
+from procfab.model import kinds
 from procfab.model.fields import Model, Object, Timestamp, explain
-from procfab.model.values import BadValue, dump
+from procfab.model.values import dump
+from procfab.services import decisions
+from procfab.services.requests import ID_PATTERN
 
 
 class Decision(Model):
@@ -59,13 +60,13 @@ class ByAge(Query):
 
 async def list_decisions(call: ApiCall[ByAge]) -> web.Response:
     """What waits for a person in a namespace, oldest first."""
-    return _page(await call.kernel.run(decisions.pending, call.namespace), call.query)
+    return _page(await call.kernel.run(reports.open_decisions, call.namespace), call.query)
 
 
 async def get_decisions(call: ApiCall[ByAge]) -> web.Response:
     """What one process waits for, oldest first."""
     await call.process()
-    return _page(await call.kernel.run(decisions.pending, call.namespace, call.name), call.query)
+    return _page(await call.kernel.run(reports.open_decisions, call.namespace, call.name), call.query)
 
 
 async def approve(call: ApiCall[Query]) -> web.Response:
@@ -92,25 +93,8 @@ async def _decide(call: ApiCall[Query], shape: type[Denial]) -> web.Response:
         word = shape.model_validate_json(await call.body() or "{}")
     except ValidationError as error:
         raise bad_request(explain(error, "body")) from None
-    await _require_no_worker(call)
-    await call.process()
     fields: Object = word.model_dump() | {"id": word.id or None, "approve": shape is Approval}
-    try:
-        return reply(dump(await call.kernel.run(decisions.decide, call.namespace, call.name, call.user, **fields)))
-    except BadValue as error:
-        raise Problem(422, "Unsuitable", str(error)) from None
-
-
-async def _require_no_worker(call: ApiCall[Query]) -> None:
-    """The kernel knows a worker for as long as its pod. A token or a ticket outlives that, and its account too."""
-    match call.user.split(":"):
-        case ["system", "serviceaccount", namespace, name]:
-            served = call.kernel.settings.namespaces
-            if served and namespace not in served:
-                return
-            account = await call.backend.client.get(kinds.ACCOUNT, namespace, name)
-            if account is None or account["metadata"].get("labels", {}).get(names.MANAGED_BY_LABEL) == names.MANAGER:
-                raise Problem(403, "NotAPerson", f"{call.user} is a worker or is gone, and no worker can decide")
+    return reply(dump(await decisions.decide(call.backend, call.namespace, call.name, user=call.user, **fields)))
 
 
 _APPROVE = Right("approve", kinds.PROCESS, is_named=True, is_remembered=False)

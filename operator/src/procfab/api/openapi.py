@@ -15,6 +15,7 @@ from procfab.model import ticket
 from procfab.model.fields import Model, Name, Object
 from procfab.model.names import API_AUDIENCE
 from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES
+from procfab.services.requests import ID_PATTERN
 
 _REFERENCE = "#/components/schemas/{model}"
 _EVERYWHERE = {
@@ -29,7 +30,7 @@ _TOO_LARGE = {413: f"`TooLarge`: the body has more than {MAX_VALUE_BYTES:,} byte
 _IN_PATH = {
     "namespace": {"type": "string", "pattern": NAMESPACE_PATTERN},
     "name": TypeAdapter(Name).json_schema(),
-    "id": {"type": "string", "pattern": requests.ID_PATTERN},
+    "id": {"type": "string", "pattern": ID_PATTERN},
 }
 _HEADERS = {
     "Idempotency-Key": ("A repeat of the call with this key starts nothing, and gets the same request.", KEY_PATTERN),

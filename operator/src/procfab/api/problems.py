@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from procfab import throttle
-from procfab.kernel.engine import decisions
-from procfab.kernel.query import reports
 from procfab.kube.client import ApiError
 from procfab.model.reasons import Reason
+from procfab.model.refusals import Refused
 from procfab.model.values import BadValue, printable
 from procfab.store.connection import StoreError
 from procfab.throttle import Throttled
@@ -17,6 +16,14 @@ from procfab.validator.helper import NoHelper
 
 log = logging.getLogger(__name__)
 
+_STATUSES = {  # of the refusals that are not conflicts
+    "NotAPerson": 403,
+    "NotFound": 404,
+    "Rejected": 422,
+    "Unsuitable": 422,
+    Reason.MAILBOX_FULL: 429,
+    "Unavailable": 503,
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -25,10 +32,6 @@ class Problem(Exception):
         super().__init__(message)
         self.status = status
         self.reason = reason
-
-
-def not_found(message: str) -> Problem:
-    return Problem(404, "NotFound", message)
 
 
 def bad_request(message: str) -> Problem:
@@ -43,14 +46,8 @@ def as_problem(error: Exception) -> Problem:
             return Problem(429, throttle.REASON, str(error))
         case BadValue():
             return bad_request(str(error))
-        case reports.Missing() | decisions.NothingToDecide():
-            return not_found(str(error))
-        case reports.Refused():
-            return Problem(429 if error.reason == Reason.MAILBOX_FULL else 409, error.reason, str(error))
-        case decisions.AlreadyDecided():
-            return Problem(409, "AlreadyDecided", str(error))
-        case decisions.NotAPerson():
-            return Problem(403, "NotAPerson", str(error))
+        case Refused():
+            return Problem(_STATUSES.get(error.reason, 409), error.reason, str(error))
         case StoreError() | ApiError() | NoHelper():
             return Problem(503, "Unavailable", f"{error}; try again")
         case web.HTTPException():

@@ -12,6 +12,7 @@ from procfab.kernel.query import reports
 from procfab.model import kinds
 from procfab.model.fields import Name
 from procfab.model.reasons import Phase
+from procfab.services import processes
 
 MAX_TREE = 1000
 
@@ -47,17 +48,7 @@ async def list_processes(call: ApiCall[Selection]) -> web.Response:
 
 async def get_process(call: ApiCall[UntilAtRest]) -> web.Response:
     """A process."""
-    id = (await call.process()).id
-    report = await call.kernel.run(reports.of_process, id)
-
-    async def is_at_rest() -> bool:
-        nonlocal report
-        report = await call.kernel.run(reports.of_process, id)
-        return report.process.phase.final or report.process.phase is Phase.IDLE
-
-    if call.query.wait:
-        await call.backend.wakeups.poll(id, is_at_rest, call.query.wait)
-    return reply(schemas.process(report))
+    return reply(schemas.process(await processes.wait(call.backend, (await call.process()).id, call.query.wait)))
 
 
 async def get_tree(call: ApiCall[Query]) -> web.Response:

@@ -1,9 +1,6 @@
-"""Sending a message, and following a request to its answer."""
+"""The routes that send a message, and follow a request to its answer."""
 
-import asyncio
-import math
 import re
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +8,7 @@ from aiohttp import web
 
 from procfab.api import schemas
 from procfab.api.access import Right
-from procfab.api.problems import bad_request, not_found
+from procfab.api.problems import bad_request
 from procfab.api.routing import (
     PREFIX,
     READ,
@@ -27,15 +24,15 @@ from procfab.api.routing import (
     reply,
 )
 from procfab.kernel.query import reports
-from procfab.kernel.query.reports import Address, Output, RequestReport
+from procfab.kernel.query.reports import Output, RequestReport
 from procfab.model import kinds
+from procfab.model.refusals import NotFound
 from procfab.model.values import dump
+from procfab.services import requests
 from procfab.store.connection import StoreError
 
-ID_PATTERN = r"^[-.a-z0-9]{1,64}$"
 EVENT_ID_PATTERN = r"^([0-9]{1,12}|end)$"
 _KEEP_ALIVE = 15.0  # proxies drop a connection that is silent for a minute, some for half of one
-_FIRST_LOOK = 0.25  # the report in hand is a moment old, so a look at once would almost always find the same
 
 
 class ByPosition(Query):
@@ -52,13 +49,9 @@ class Streaming(Query):
 
 async def send_message(call: ApiCall[Waiting]) -> web.Response:
     """Puts the body in a process's mailbox. Once this is acknowledged, the message is on disk."""
-    backend, key, input = call.backend, call.key, await call.body() or "null"
-    obj = await backend.living(kinds.PROCESS, call.namespace, call.name)
-    if obj:
-        await backend.refresh_contract(call.namespace, obj["spec"]["contract"])
-    address = Address(call.namespace, call.name, obj["metadata"]["uid"] if obj else None)
-    sent = await backend.once_seen(address, lambda: call.kernel.run(reports.send, address, call.user, input, key))
-    report = await awaited(call, sent)
+    key, input = call.key, await call.body() or "null"
+    sent = await requests.send(call.backend, call.namespace, call.name, user=call.user, input=input, key=key)
+    report = await requests.wait(call.backend, sent, call.query.wait)
     location = f"{PREFIX.format(namespace=call.namespace)}/processes/{call.name}/requests/{report.request.id}"
     return reply(schemas.request_text(report), 200 if report.phase.final else 202, location)
 
@@ -73,13 +66,15 @@ async def list_requests(call: ApiCall[ByPosition]) -> web.Response:
 
 async def get_request(call: ApiCall[Waiting]) -> web.Response:
     """A request, with its whole answer once it has one."""
-    return reply(schemas.request_text(await awaited(call, await _named(call))))
+    return reply(schemas.request_text(await requests.wait(call.backend, await _named(call), call.query.wait)))
 
 
 async def cancel_request(call: ApiCall[Query]) -> web.Response:
     """Withdraws a message. One that has ended stays as it is."""
-    report = await _named(call)
-    return reply(schemas.request_text(await call.kernel.run(reports.cancel, report.request.id, call.user)))
+    id = call.http.match_info["id"]
+    return reply(
+        schemas.request_text(await requests.cancel(call.backend, call.namespace, call.name, id, user=call.user))
+    )
 
 
 async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
@@ -97,72 +92,32 @@ async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
     headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     response = web.StreamResponse(headers=headers)
     # Once the status is out, the only way to fail is to hang up. The client resumes, and then hears why.
-    with suppress(ConnectionError, StoreError, reports.Missing):
+    with suppress(ConnectionError, StoreError, NotFound):
         await response.prepare(call.http)
-        async for text in _events(call, report, int(last)):
-            await response.write(text.encode())
+        async for output in requests.follow(
+            call.backend, report.request, after=int(last), seconds=call.query.wait, keep_alive=_KEEP_ALIVE
+        ):
+            await response.write(_events(output).encode())
     return response
 
 
-async def awaited(call: ApiCall[Any], report: RequestReport) -> RequestReport:
-    """The request once it has ended, or as it stands when the caller's `wait` is over."""
-
-    async def has_ended() -> bool:
-        nonlocal report
-        report = await call.kernel.run(reports.of_request, report.request.id)
-        return report.phase.final
-
-    if call.query.wait and not report.phase.final:
-        wakeups, first = call.backend.wakeups, min(call.query.wait, _FIRST_LOOK)
-        await wakeups.pause(report.request.id, first)
-        if not await wakeups.poll(report.request.id, has_ended, call.query.wait - first):
-            await has_ended()
-    return report
-
-
 async def _named(call: ApiCall[Any]) -> RequestReport:
-    id = call.http.match_info["id"]
-    is_possible = re.fullmatch(ID_PATTERN, id)
-    if is_possible and (report := await call.kernel.run(reports.request_named, call.namespace, call.name, id)):
-        return report
-    await call.process()
-    kept = call.kernel.settings.retention.history
-    raise not_found(f'process "{call.name}" has no request "{id}"; one that has ended is kept for {kept}')
+    return await requests.find(call.backend, call.namespace, call.name, call.http.match_info["id"])
 
 
-async def _events(call: ApiCall[Streaming], report: RequestReport, position: int) -> AsyncIterator[str]:
-    request, shown = report.request, ""
-
-    async def fresh_output() -> Output | None:
-        output = await call.kernel.run(reports.output, request.id, position)
-        return output if output.chunks or (output.report and _phase(output.report) != shown) else None
-
-    clock = asyncio.get_running_loop().time
-    give_up = math.inf if call.query.wait is None else clock() + call.query.wait
-    while not shown or (clock() < give_up and not call.backend.wakeups.is_draining):
-        output = await call.backend.wakeups.poll(request.process, fresh_output, min(_KEEP_ALIVE, give_up - clock()))
-        if output is None:
-            yield ": still here\n\n"
-            continue
-        if output.chunks:
-            position = output.chunks[-1].position
-            yield "".join(
-                _event("reset", "{}", chunk.position)
-                if chunk.text is None
-                else _event("delta", f'{{"text":{chunk.text}}}', chunk.position)
-                for chunk in output.chunks
-            )
-        if output.report and _phase(output.report) != shown:
-            yield (shown := _phase(output.report))
-            if output.report.phase.final:
-                yield _event("result", schemas.request_text(output.report), "end")
-                return
-
-
-def _phase(report: RequestReport) -> str:
-    return _event(
-        "phase", dump({"phase": report.phase, "reason": report.cause.reason, "message": report.cause.message})
-    )
+def _events(output: Output) -> str:
+    events = [
+        _event("reset", "{}", chunk.position)
+        if chunk.text is None
+        else _event("delta", f'{{"text":{chunk.text}}}', chunk.position)
+        for chunk in output.chunks
+    ]
+    if report := output.report:
+        standing = {"phase": report.phase, "reason": report.cause.reason, "message": report.cause.message}
+        events.append(_event("phase", dump(standing)))
+        if report.phase.final:
+            events.append(_event("result", schemas.request_text(report), "end"))
+    return "".join(events) or ": still here\n\n"
 
 
 def _event(name: str, data: str, id: int | str | None = None) -> str:

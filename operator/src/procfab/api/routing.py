@@ -11,24 +11,19 @@ from aiohttp.http import HttpProcessingError
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from procfab.api.access import Right
-from procfab.api.problems import Problem, bad_request, not_found
+from procfab.api.problems import Problem, bad_request
 from procfab.kernel.engine.kernel import Kernel
-from procfab.kernel.engine.wakeups import Wakeups
-from procfab.kernel.query import reports
-from procfab.kernel.query.reports import Address
-from procfab.kube.cache import Cache
-from procfab.kube.client import Client
 from procfab.model import kinds
 from procfab.model.fields import Json, Model, Object
-from procfab.model.kinds import Kind
 from procfab.model.records import Process
 from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode
+from procfab.services import processes
+from procfab.services.backend import Backend
 
 PREFIX = "/v1/namespaces/{namespace}"
 MAX_WAIT = 300
 KEY_PATTERN = r"^[!-~]([ -~]{0,253}[!-~])?$"
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
-_UNTIL_SEEN = 30.0  # for the reconciler to record an object that exists, even if its leader has just died
 
 READ = Right("get", kinds.PROCESS, is_named=True)
 
@@ -58,30 +53,6 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Backend:
-    kernel: Kernel
-    wakeups: Wakeups
-    client: Client
-    cache: Cache
-    refresh_contract: Callable[[str, str], Awaitable[object]]  # a new request reads its contract's documents afresh
-
-    async def living(self, kind: Kind, namespace: str, name: str) -> Object | None:
-        """One that was created a moment ago may not be in the cache yet."""
-        if self.cache.get(kind, namespace, name) is None and (obj := await self.client.get(kind, namespace, name)):
-            self.cache.put(kind, obj)
-        return self.cache.living(kind, namespace, name)
-
-    async def once_seen(self, address: Address, look: Callable[[], Awaitable[T | None]]) -> T:
-        """What `look` finds, as soon as the store knows the process."""
-        found = await self.wakeups.poll(address.uid or "", look, _UNTIL_SEEN if address.uid else 0, is_firm=True)
-        if found is not None:
-            return found
-        if address.uid and self.cache.living(kinds.PROCESS, address.namespace, address.name):
-            raise Problem(503, "Unavailable", f'the operator has yet to take up process "{address.name}"; try again')
-        raise not_found(f'process "{address.name}" does not exist in namespace "{address.namespace}"')
-
-
-@dataclass(frozen=True)
 class ApiCall(Generic[Q]):
     """A call that has been authenticated and authorised, with a valid path and query."""
 
@@ -104,9 +75,7 @@ class ApiCall(Generic[Q]):
         return key
 
     async def process(self) -> Process:
-        obj = await self.backend.living(kinds.PROCESS, self.namespace, self.name)
-        address = Address(self.namespace, self.name, obj["metadata"]["uid"] if obj else None)
-        return await self.backend.once_seen(address, lambda: self.kernel.run(reports.find, address))
+        return await processes.find(self.backend, self.namespace, self.name)
 
     async def body(self) -> str | None:
         """The body as the store keeps JSON, or None if it is empty. Webhooks label theirs in all sorts of ways."""

@@ -8,15 +8,16 @@ from pathlib import Path
 import yaml
 
 from procfab.api import openapi
-from procfab.generate import crds, dashboard, docs, tickets
+from procfab.generate import crds, dashboard, docs, tickets, transitions
 
 
 def _files() -> dict[Path, str]:
-    process_model = Path("docs/process-model.md")
+    process_model, stages = Path("docs/process-model.md"), Path("docs/request-stages.md")
     files = {
         Path("docs/openapi.json"): json.dumps(openapi.document(), indent=1) + "\n",
         Path("charts/procfab/files/dashboard.json"): json.dumps(dashboard.document(), indent=1) + "\n",
         process_model: docs.with_diagram(process_model.read_text(encoding="utf-8")),
+        stages: transitions.with_transitions(stages.read_text(encoding="utf-8")),
     }
     for resource in crds.RESOURCES:
         page = Path(f"docs/resources/{resource.kind.name.lower()}.md")

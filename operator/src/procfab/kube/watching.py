@@ -1,7 +1,7 @@
 """Fills the cache: kopf brings the changes, and lists bring the start and what the watch missed."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, cast
@@ -19,8 +19,6 @@ from procfab.model.fields import Object
 from procfab.model.kinds import Kind
 from procfab.model.names import MANAGED_BY_LABEL, MANAGER
 
-WATCHED = (kinds.CONTRACT, kinds.PROCESS, kinds.MESSAGE, kinds.MODEL_ENDPOINT, kinds.TOOL_SERVER, kinds.POD)
-
 _OUR_PODS = f"{MANAGED_BY_LABEL}={MANAGER}"
 _TOKEN = Path("/var/run/secrets/kubernetes.io/serviceaccount/token")
 
@@ -29,9 +27,9 @@ class CannotWatch(Exception):
     """The operator would hear of no change, so it must start again."""
 
 
-async def relist(client: Client, cache: Cache, namespaces: list[str], *, fill: bool) -> None:
+async def relist(client: Client, cache: Cache, watched: Collection[Kind], namespaces: list[str], *, fill: bool) -> None:
     scopes: list[str | None] = [*namespaces] if namespaces else [None]
-    lists = [(kind, scope) for kind in WATCHED for scope in (scopes if kind.is_namespaced else [None])]
+    lists = [(kind, scope) for kind in watched for scope in (scopes if kind.is_namespaced else [None])]
     for kind, namespace in lists:
         selector = {"labelSelector": _OUR_PODS} if kind is kinds.POD else {}
         listed, as_of = set(), 0
@@ -44,14 +42,20 @@ async def relist(client: Client, cache: Cache, namespaces: list[str], *, fill: b
         cache.prune(kind, namespace, listed, as_of)
 
 
-async def watch(cache: Cache, namespaces: list[str], connection: Configuration, started: Callable[[], None]) -> None:
+async def watch(
+    cache: Cache,
+    watched: Collection[Kind],
+    namespaces: list[str],
+    connection: Configuration,
+    started: Callable[[], None],
+) -> None:
     """Runs until cancelled. kopf has taken over SIGTERM by the time that `started` is called, which can take it back.
 
     Only `on.event` is used: kopf's other handlers write annotations and finalizers to users' objects.
     """
     guard_against_nesting()
     registry = kopf.OperatorRegistry()
-    for kind in WATCHED:
+    for kind in watched:
         _feed(registry, cache, kind)
 
     @kopf.on.login(registry=registry)
@@ -76,7 +80,7 @@ async def watch(cache: Cache, namespaces: list[str], connection: Configuration, 
         stop_flag=stop,
         insights=insights,
     )
-    tasks = [*tasks, asyncio.create_task(_require_every_kind(insights))]
+    tasks = [*tasks, asyncio.create_task(_require_every_kind(insights, watched))]
     try:
         started()
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -100,11 +104,11 @@ def guard_against_nesting() -> None:
     vars(kopf_api).update(json=nesting, get=get)
 
 
-async def _require_every_kind(insights: Insights) -> None:
+async def _require_every_kind(insights: Insights, watched: Collection[Kind]) -> None:
     """kopf asks only once which kinds there are, and an API server that is starting may not name them all yet."""
     await insights.ready_resources.wait()
     found = {resource.plural for resource in insights.watched_resources}
-    if missing := [kind.plural for kind in WATCHED if kind.plural not in found]:
+    if missing := [kind.plural for kind in watched if kind.plural not in found]:
         raise CannotWatch(f"the API server does not list {', '.join(missing)}; if this lasts, install the CRDs")
     await asyncio.Event().wait()
 

@@ -11,7 +11,7 @@ from procfab.reconciler.audit import audit
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.events import Events
-from procfab.reconciler.loop import Reconciler
+from procfab.reconciler.loop import WATCHED, Reconciler
 from procfab.store.connection import StoreError
 
 _RELIST_EVERY = 120.0  # a watch that starts afresh and finds nothing gives no sign of its gap
@@ -82,7 +82,7 @@ class Duties:
 
     async def _relist(self, *, fill: bool) -> None:
         cluster = self._cluster
-        await relist(cluster.client, cluster.cache, cluster.kernel.settings.namespaces, fill=fill)
+        await relist(cluster.client, cluster.cache, WATCHED, cluster.kernel.settings.namespaces, fill=fill)
         self._contracts.forget_deleted()
 
 

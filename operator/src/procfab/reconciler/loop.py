@@ -5,7 +5,9 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Self
 
 from procfab.kernel.maintenance import retention
@@ -14,7 +16,6 @@ from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.kube.logs import is_noticed
-from procfab.kube.watching import WATCHED
 from procfab.model import kinds
 from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
@@ -34,7 +35,6 @@ from procfab.validator.helper import NoHelper
 from procfab.validator.lanes import StillValidating, impatiently
 
 _REFERENCES = {"delegates", "specialists", "models", "tools"}
-_KINDS = {Topic.PROCESS: kinds.PROCESS, Topic.MESSAGE: kinds.MESSAGE, Topic.CONTRACT: kinds.CONTRACT}
 _WORKERS = 12  # they mostly wait for the API server
 # Or each message and each model call would write a status or several. The more are busy, the longer each waits.
 _MIN_DEBOUNCE, _MAX_DEBOUNCE = 1.0, 5.0
@@ -46,6 +46,24 @@ _SWEEP_ACCOUNTS_EVERY = 60.0  # one that is left has no rights
 _TRIM_EVERY = 600.0
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Change:
+    kind: Kind
+    old: Object | None
+    new: Object | None
+
+    @property
+    def obj(self) -> Object:
+        obj = self.new or self.old
+        assert obj
+        return obj
+
+    @property
+    def is_edit(self) -> bool:
+        """The object was created or deleted, or its spec changed."""
+        return _edition(self.old) != _edition(self.new)
 
 
 class Reconciler:
@@ -96,20 +114,25 @@ class Reconciler:
             tasks.create_task(every(trim_every, partial(retention.trim, kernel), first=_SWEEP_EVERY))
 
     async def _reconcile(self, key: Key) -> float | None:
+        reconcile = WATCHED[key.kind].reconcile
+        assert reconcile
         with impatiently():
-            return await self._dispatch(key)
+            return await reconcile(self, key)
 
-    async def _dispatch(self, key: Key) -> float | None:
-        if not key.kind.is_namespaced:
-            return await self._listings.reconcile(key.kind, key.name)
-        if key.kind is kinds.CONTRACT:
-            return await self._contracts.reconcile(key.namespace, key.name)
-        if key.kind is kinds.MESSAGE:
-            return await self._messages.reconcile(key.namespace, key.name)
+    async def _reconcile_contract(self, key: Key) -> float | None:
+        return await self._contracts.reconcile(key.namespace, key.name)
+
+    async def _reconcile_process(self, key: Key) -> float | None:
         delay = await self._processes.reconcile(key.namespace, key.name)
         for message in self._messages.waiting_for(key.namespace, key.name):
             self._add(kinds.MESSAGE, key.namespace, message)
         return delay
+
+    async def _reconcile_message(self, key: Key) -> float | None:
+        return await self._messages.reconcile(key.namespace, key.name)
+
+    async def _reconcile_listing(self, key: Key) -> float | None:
+        return await self._listings.reconcile(key.kind, key.name)
 
     def _add(self, kind: Kind, namespace: str, name: str) -> None:
         if not kind.is_namespaced or self._is_ours(namespace):
@@ -130,26 +153,41 @@ class Reconciler:
         return key.kind, key.namespace, spec.get("contract") or spec.get("process")
 
     def _on_object(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        obj = new or old
-        assert obj
-        namespace, name = place_of(obj)
-        if kind is kinds.POD:
-            if old and new and _bearing(old) == _bearing(new):
-                return
-            if process := obj["metadata"].get("labels", {}).get(PROCESS_LABEL):
-                self._add(kinds.PROCESS, namespace, process)
-            elif contract := obj["metadata"].get("labels", {}).get(CONTRACT_LABEL):
-                self._add(kinds.CONTRACT, namespace, contract)
-            return
-        if kind is kinds.MESSAGE:
-            self._messages.track(old, new)
-        (self._add_debounced if kind is kinds.PROCESS and _is_echo(old, new) else self._add)(kind, namespace, name)
-        is_referred_to = kind is kinds.CONTRACT or not namespace or obj["spec"].get("type") == "Specialist"
-        if is_referred_to and _edition(old) != _edition(new):
+        WATCHED[kind].on_change(self, _Change(kind, old, new))
+
+    def _on_referent(self, change: _Change) -> None:
+        """An object that contracts may name."""
+        namespace, name = place_of(change.obj)
+        self._add(change.kind, namespace, name)
+        if change.is_edit:
             self._recheck_referrers(namespace or None)
-        elif kind is kinds.TOOL_SERVER and old and new and all_tools(old["status"]) != all_tools(new["status"]):
-            for place in self._contracts.tool_grants.grantees(name):
+
+    def _on_process(self, change: _Change) -> None:
+        namespace, name = place_of(change.obj)
+        (self._add_debounced if _is_echo(change) else self._add)(kinds.PROCESS, namespace, name)
+        if change.is_edit and change.obj["spec"].get("type") == "Specialist":
+            self._recheck_referrers(namespace)
+
+    def _on_message(self, change: _Change) -> None:
+        self._messages.track(change.old, change.new)
+        self._add(kinds.MESSAGE, *place_of(change.obj))
+
+    def _on_tool_server(self, change: _Change) -> None:
+        self._on_referent(change)
+        old, new = change.old, change.new
+        if old and new and not change.is_edit and all_tools(old["status"]) != all_tools(new["status"]):
+            for place in self._contracts.tool_grants.grantees(new["metadata"]["name"]):
                 self._add(kinds.CONTRACT, *place)
+
+    def _on_pod(self, change: _Change) -> None:
+        """A pod is reconciled with its process, or with its contract while it is warm."""
+        if change.old and change.new and _bearing(change.old) == _bearing(change.new):
+            return
+        metadata = change.obj["metadata"]
+        if process := metadata.get("labels", {}).get(PROCESS_LABEL):
+            self._add(kinds.PROCESS, metadata["namespace"], process)
+        elif contract := metadata.get("labels", {}).get(CONTRACT_LABEL):
+            self._add(kinds.CONTRACT, metadata["namespace"], contract)
 
     def _recheck_referrers(self, namespace: str | None) -> None:
         for contract in self._cluster.cache.all(kinds.CONTRACT, namespace):
@@ -160,8 +198,8 @@ class Reconciler:
     def _on_notifications(self, notifications: list[Notification]) -> None:
         for topic, subject, can_wait in notifications:
             namespace, _, name = subject.partition("/")
-            if topic in _KINDS:
-                (self._add_debounced if can_wait else self._add)(_KINDS[topic], namespace, name)
+            if topic in _KIND_OF_TOPIC:
+                (self._add_debounced if can_wait else self._add)(_KIND_OF_TOPIC[topic], namespace, name)
             elif topic is Topic.POOL:
                 self.queue.add_within(Key(kinds.CONTRACT, namespace, name), REFILL_DELAY if can_wait else 0)
             elif topic is Topic.EVERYTHING:
@@ -178,10 +216,10 @@ class Reconciler:
 
     async def _add_everything(self) -> None:
         known = await self._cluster.kernel.run(inventory.names)
-        recorded = {kinds.CONTRACT: known.contracts, kinds.PROCESS: known.processes, kinds.MESSAGE: known.messages}
-        for kind in (kind for kind in WATCHED if kind is not kinds.POD):
-            for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *recorded.get(kind, ())):
-                self._add(kind, namespace, name)
+        for kind, handling in WATCHED.items():
+            if handling.reconcile:
+                for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *handling.recorded(known)):
+                    self._add(kind, namespace, name)
 
     async def _sweep(self) -> None:
         kernel, client = self._cluster.kernel, self._cluster.client
@@ -197,6 +235,34 @@ class Reconciler:
         await retention.purge(kernel)
 
 
+@dataclass(frozen=True)
+class Handling:
+    """All that the reconciler does about one kind."""
+
+    on_change: Callable[[Reconciler, _Change], None]  # queues whatever the change concerns
+    reconcile: Callable[[Reconciler, Key], Awaitable[float | None]] | None = None  # returns when to look again
+    topic: Topic | None = None  # of the kernel's notifications about such an object
+    recorded: Callable[[inventory.Names], list[tuple[str, str]]] = lambda _: []  # those that the store knows of
+
+
+# The kinds that are listed, watched and cached. A new kind needs a row here, and the chart's rights for it.
+WATCHED = {
+    kinds.CONTRACT: Handling(
+        Reconciler._on_referent, Reconciler._reconcile_contract, Topic.CONTRACT, attrgetter("contracts")
+    ),
+    kinds.PROCESS: Handling(
+        Reconciler._on_process, Reconciler._reconcile_process, Topic.PROCESS, attrgetter("processes")
+    ),
+    kinds.MESSAGE: Handling(
+        Reconciler._on_message, Reconciler._reconcile_message, Topic.MESSAGE, attrgetter("messages")
+    ),
+    kinds.MODEL_ENDPOINT: Handling(Reconciler._on_referent, Reconciler._reconcile_listing),
+    kinds.TOOL_SERVER: Handling(Reconciler._on_tool_server, Reconciler._reconcile_listing),
+    kinds.POD: Handling(Reconciler._on_pod),
+}
+_KIND_OF_TOPIC = {handling.topic: kind for kind, handling in WATCHED.items() if handling.topic}
+
+
 def _edition(obj: Object | None) -> tuple[str, int] | None:
     return (obj["metadata"]["uid"], obj["metadata"]["generation"]) if obj else None
 
@@ -208,11 +274,12 @@ def _bearing(pod: Object) -> tuple[object, ...]:
     return metadata["uid"], metadata.get("labels"), metadata.get("deletionTimestamp"), state
 
 
-def _is_echo(old: Object | None, new: Object | None) -> bool:
+def _is_echo(change: _Change) -> bool:
     """Of the operator's own write of a status. Looking again at once would keep a busy process's writes going."""
+    old, new = change.old, change.new
     if old is None or new is None or new["status"].get("revision", -1) <= old["status"].get("revision", -1):
         return False
-    return _edition(old) == _edition(new) and "deletionTimestamp" not in new["metadata"]
+    return not change.is_edit and "deletionTimestamp" not in new["metadata"]
 
 
 async def every(interval: float, job: Callable[[], Awaitable[None]], *, first: float | None = None) -> None:

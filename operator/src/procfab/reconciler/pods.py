@@ -72,10 +72,10 @@ class Pods:
                 kinds.POD, manifests.worker_pod(owner, pod, spec, self._kernel.settings)
             )
         except ApiError as error:
-            if error.is_transient and "webhook" not in str(error):
+            refusal = failure.refusal(str(error), is_transient=error.is_transient)
+            if refusal is None:
                 raise
-            problem = Cause(Reason.POD_REFUSED, printable(f"Kubernetes refuses its pod for now: {error}"))
-            await self._kernel.run(pods.record_refusal, pod.id, problem, by_quota="exceeded quota" in str(error))
+            await self._kernel.run(pods.record_refusal, pod.id, refusal.cause, by_quota=refusal.by_quota)
             return _RETRY_REFUSED * random.uniform(0.25, 1)
         self._cache.put(kinds.POD, obj)
         await self._kernel.run(pods.record_creation, pod.id, obj["metadata"]["uid"])

@@ -55,7 +55,7 @@ class EndBackoff:
 
 
 @dataclass(frozen=True)
-class Hear:
+class FinishStage:
     request: Request
 
 
@@ -105,7 +105,7 @@ Action = (
     | Tick
     | Admit
     | EndBackoff
-    | Hear
+    | FinishStage
     | Expire
     | StartChild
     | PlanPod

@@ -1,22 +1,13 @@
-"""What follows a failed attempt, and what a pod's status says about its worker."""
+"""What Kubernetes says about a worker's pod: in the pod's status, or when it refuses to create it."""
 
 from dataclasses import dataclass
 
 from procfab.model import names
-from procfab.model.contract import Failure
-from procfab.model.fields import Object, seconds
+from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
-
-MAX_BACKOFF = 3600.0
+from procfab.model.values import printable
 
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
-
-
-def retry_delay(policy: Failure, attempts: int) -> float | None:
-    """The wait before another attempt, when `attempts` have failed. None if there is to be none."""
-    if attempts > policy.retries:
-        return None
-    return min(seconds(policy.backoff) * 2.0 ** (attempts - 1), MAX_BACKOFF)
 
 
 @dataclass(frozen=True)
@@ -43,6 +34,22 @@ Finding = Lost | Crashed | Blocked
 
 def lost(pod: str, how: str) -> Lost:
     return Lost(Cause(Reason.POD_LOST, f'pod "{pod}" {how}'))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Kubernetes will not create the pod for now."""
+
+    cause: Cause
+    by_quota: bool
+
+
+def refusal(message: str, *, is_transient: bool) -> Refusal | None:
+    """None if the API server is only in trouble. An admission webhook that is down refuses with a 500."""
+    if is_transient and "webhook" not in message:
+        return None
+    cause = Cause(Reason.POD_REFUSED, printable(f"Kubernetes refuses its pod for now: {message}"))
+    return Refusal(cause, by_quota="exceeded quota" in message)
 
 
 def diagnose(pod: Object) -> Finding | None:

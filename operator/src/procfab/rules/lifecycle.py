@@ -10,8 +10,10 @@ from dataclasses import dataclass
 
 from procfab.model.fields import seconds
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Pod, Stage
+from procfab.model.records import Stage
 from procfab.rules import actions as do
+from procfab.rules import scheduling
+from procfab.rules.scheduling import Step
 from procfab.rules.snapshot import Snapshot
 
 Agenda = Iterator[tuple[float, do.Action]]
@@ -49,9 +51,12 @@ def _past_deadline(s: Snapshot) -> Agenda:
             yield request.deadline_at, do.EndRequest(request, Cause(Reason.DEADLINE_EXCEEDED, message))
 
 
-def _others_have_spoken(s: Snapshot) -> Agenda:
-    if s.to_hear:
-        yield AT_ONCE, do.Hear(s.to_hear)
+def _stage_finished(s: Snapshot) -> Agenda:
+    if s.stage_finished:
+        yield AT_ONCE, do.FinishStage(s.stage_finished)
+
+
+def _decision_expired(s: Snapshot) -> Agenda:
     if s.decision:
         yield s.decision.expires_at, do.Expire(s.decision)
 
@@ -77,30 +82,26 @@ def _next_turn(s: Snapshot) -> Agenda:
 
 
 def _next_child(s: Snapshot) -> Agenda:
-    if s.next_child:
-        yield AT_ONCE, do.StartChild(s.next_child)
+    if (queue := s.child_queue) and scheduling.may_start_child(queue.running, queue.max_parallel):
+        yield AT_ONCE, do.StartChild(queue.first)
 
 
-def _pod_not_needed(s: Snapshot) -> Agenda:
-    if not (s.pod and s.pod_spec):
-        return
-    release = do.ReleasePod(s.pod)
-    if s.process.spec.suspend:
-        if not (s.turn and s.turn.in_side_effect):
-            yield AT_ONCE, release
-    elif s.turn and s.turn_is_due:
-        if s.pod.version != s.turn.request.version:
-            yield AT_ONCE, release
-    elif s.pod.idle_since is None or _is_not_worth_keeping(s, s.pod):
-        yield AT_ONCE, release
-    else:
-        yield s.pod.idle_since + seconds(s.process.spec.idle_timeout or s.pod_spec.worker.idle_timeout), release
-
-
-def _is_not_worth_keeping(s: Snapshot, pod: Pod) -> bool:
-    is_outdated = not s.started and pod.version != s.contract_version
-    waits_for_a_person = bool(s.started) and all(request.paused_at is not None for request in s.started)
-    return s.capacity.has_queue or is_outdated or waits_for_a_person
+def _schedule_pod(s: Snapshot) -> Agenda:
+    match scheduling.next_step(s):
+        case Step.TAKE_POD:
+            assert s.turn and s.turn.request.version
+            yield AT_ONCE, do.PlanPod(s.turn.request.version)
+        case Step.JOIN_QUEUE:
+            yield AT_ONCE, do.JoinQueue()
+        case Step.LEAVE_QUEUE:
+            yield AT_ONCE, do.LeaveQueue()
+        case Step.RELEASE:
+            assert s.pod
+            yield AT_ONCE, do.ReleasePod(s.pod)
+        case Step.RELEASE_WHEN_IDLE:
+            assert s.pod and s.pod_spec and s.pod.idle_since is not None
+            timeout = s.process.spec.idle_timeout or s.pod_spec.worker.idle_timeout
+            yield s.pod.idle_since + seconds(timeout), do.ReleasePod(s.pod)
 
 
 def _pod_not_starting(s: Snapshot) -> Agenda:
@@ -137,22 +138,6 @@ def _turn_stalled(s: Snapshot) -> Agenda:
         yield due, do.FailAttempt(turn.request, Cause(Reason.STALLED, message))
 
 
-def _pod_needed(s: Snapshot) -> Agenda:
-    version = s.turn.request.version if s.turn and s.turn_is_due and not s.pod else None
-    is_queued = s.process.in_line_since is not None
-    if version is None or _workspace_in_use(s):
-        if is_queued:
-            yield AT_ONCE, do.LeaveQueue()
-    elif s.capacity.has_warm_pod or (s.capacity.pods < s.capacity.max_pods and s.capacity.refusal is None):
-        yield AT_ONCE, do.PlanPod(version)
-    elif not is_queued:
-        yield AT_ONCE, do.JoinQueue()
-
-
-def _workspace_in_use(s: Snapshot) -> bool:
-    return bool(s.old_pod_remains and s.turn and s.turn.spec and s.turn.spec.worker.workspace)
-
-
 def _nothing_left(s: Snapshot) -> Agenda:
     process = s.process
     if s.has_open_request or process.children_active:
@@ -168,14 +153,14 @@ def _nothing_left(s: Snapshot) -> Agenda:
 _RULES = (
     _terminated,
     _past_deadline,
-    _others_have_spoken,
+    _stage_finished,
+    _decision_expired,
     _clock,
     _next_turn,
     _next_child,
     _nothing_left,
-    _pod_not_needed,
+    _schedule_pod,
     _pod_not_starting,
     _worker_silent,
     _turn_stalled,
-    _pod_needed,
 )

@@ -31,18 +31,27 @@ class PodCapacity:
 
 
 @dataclass(frozen=True)
+class ChildQueue:
+    """The children that wait for a sibling to end."""
+
+    first: Process
+    running: int
+    max_parallel: int | None  # of the request that spawned the first
+
+
+@dataclass(frozen=True)
 class Snapshot:
     process: Process
     contract: Contract | None
     heartbeat_timeout: float
     listening_since: float  # no worker could reach the kernel before this
     started: tuple[Request, ...] = ()  # open requests that have had a turn
-    to_hear: Request | None = None  # the reviewer, hooks or recovery that it waited for have ended
+    stage_finished: Request | None = None  # one whose reviewer, hooks or recovery have ended
     decision: Decision | None = None  # the open one that expires first
     turn: Turn | None = None
     next_event: MailboxEvent | None = None  # these two are read only when no turn is chosen
     next_alarm: Alarm | None = None
-    next_child: Process | None = None  # queued, and now within maxParallel
+    child_queue: ChildQueue | None = None
     pod: Pod | None = None
     pod_spec: ContractSpec | None = None
     old_pod_remains: bool = False

@@ -19,7 +19,6 @@ from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import ConfigException, load_incluster_config
 
 from procfab.api import app as api
-from procfab.api.routing import Backend
 from procfab.gateway.models.provider import Providers
 from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools.routes import ToolRoutes
@@ -39,12 +38,14 @@ from procfab.model.names import WORKER_AUDIENCE
 from procfab.model.settings import Settings
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.duties import Duties
+from procfab.reconciler.loop import WATCHED
 from procfab.server import configuration, logs, maintenance, probes, proxies, workers
 from procfab.server.draining import Drain
 from procfab.server.metrics import Metrics
 from procfab.server.ports import Ports
 from procfab.server.roles import ReplicaRole, SoleRole, Spawn
 from procfab.server.timing import TimedStore
+from procfab.services.backend import Backend
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
 from procfab.store.opening import open_store
@@ -112,7 +113,8 @@ async def _run(settings: Settings) -> None:
         drain = await _serve(stack, cluster, duties, providers, throttles, secure)
         spawn(duties.serve())
         loop = asyncio.get_running_loop()
-        spawn(watch(cache, settings.namespaces, connection, lambda: loop.add_signal_handler(signal.SIGTERM, stop.set)))
+        take_sigterm = partial(loop.add_signal_handler, signal.SIGTERM, stop.set)
+        spawn(watch(cache, WATCHED, settings.namespaces, connection, take_sigterm))
         ready.set()
         log.info("serving", extra={"store": store.identity})
 

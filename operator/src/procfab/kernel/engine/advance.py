@@ -5,7 +5,7 @@ from typing import assert_never
 from procfab.kernel.calls import tool_calls
 from procfab.kernel.engine import decisions
 from procfab.kernel.engine.snapshots import take_snapshot
-from procfab.kernel.lifecycle import alarms, answers, attempts, endings, waits
+from procfab.kernel.lifecycle import alarms, answers, attempts, endings, stages, waits
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import Entry, Process
@@ -46,7 +46,7 @@ def _act(work: UnitOfWork, process: Process, action: do.Action) -> None:  # noqa
         case do.EndRequest(request, cause):
             endings.end_request(work, request, cause)
         case do.FailAttempt(request, cause):
-            attempts.fail(work, request, cause)
+            stages.fail_attempt(work, request, cause)
         case do.Admit(request, version):
             attempts.admit(work, request, version)
         case do.EndBackoff(request):
@@ -59,8 +59,8 @@ def _act(work: UnitOfWork, process: Process, action: do.Action) -> None:  # noqa
             _fire_timer(work, entry)
         case do.Tick():
             alarms.tick(work, process)
-        case do.Hear(request):
-            answers.hear(work, request)
+        case do.FinishStage(request):
+            answers.finish_stage(work, request)
         case do.Expire(decision):
             decisions.expire(work, decision)
         case do.StartChild(child):

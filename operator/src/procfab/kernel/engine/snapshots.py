@@ -16,7 +16,7 @@ from procfab.model.records import (
     Role,
     Stage,
 )
-from procfab.rules.snapshot import PodCapacity, Snapshot, Turn
+from procfab.rules.snapshot import ChildQueue, PodCapacity, Snapshot, Turn
 from procfab.store.transaction import SET
 
 
@@ -32,12 +32,12 @@ def take_snapshot(work: UnitOfWork, process: Process) -> Snapshot:
         heartbeat_timeout=seconds(work.settings.worker.heartbeat_timeout),
         listening_since=work.listening_since,
         started=tuple(started),
-        to_hear=next((request for request in started if _is_to_hear(work, request)), None),
+        stage_finished=next((request for request in started if _stage_has_finished(work, request)), None),
         decision=tx.first(Decision, process=process.id, closed_at=None, order="expires_at, position"),
         turn=turn,
         next_event=None if turn else tx.first(MailboxEvent, process=process.id, order="position"),
         next_alarm=None if turn else _next_alarm(work, process, started),
-        next_child=_next_child(work, process),
+        child_queue=_child_queue(work, process),
         pod=pod,
         pod_spec=work.version(pod.version).spec if pod else None,
         old_pod_remains=any(pod.fenced_at is not None for pod in own_pods),
@@ -64,7 +64,7 @@ def _turn(work: UnitOfWork, process: Process) -> Turn | None:
     )
 
 
-def _is_to_hear(work: UnitOfWork, request: Request) -> bool:
+def _stage_has_finished(work: UnitOfWork, request: Request) -> bool:
     if request.stage in (Stage.WORK, Stage.PERSON):
         return False
     return not work.tx.exists(Process, parent_request=request.id, finished_at=None)
@@ -77,7 +77,7 @@ def _next_alarm(work: UnitOfWork, process: Process, started: list[Request]) -> A
     return next((alarm for alarm in alarms if alarm.request not in in_doubt), None)
 
 
-def _next_child(work: UnitOfWork, process: Process) -> Process | None:
+def _child_queue(work: UnitOfWork, process: Process) -> ChildQueue | None:
     if not process.children_active:
         return None
     child = work.tx.first(Process, parent=process.id, finished_at=None, queued=True, order="position")
@@ -85,7 +85,7 @@ def _next_child(work: UnitOfWork, process: Process) -> Process | None:
         return None
     limit = work.spec(work.request(child.parent_request)).constraints.max_parallel
     running = work.tx.count(Process, parent=process.id, finished_at=None, queued=False, role=Role.CHILD)
-    return child if limit is None or running < limit else None
+    return ChildQueue(child, running, limit)
 
 
 def _capacity(work: UnitOfWork, process: Process, turn: Turn | None, *, has_pod: bool) -> PodCapacity:

@@ -6,10 +6,10 @@ from procfab.model.fields import Json
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, EventKind, Process, Request, Role
 from procfab.model.values import BadValue, dump, encode
+from procfab.rules.requests import MAX_SELF_WAKES, may_wake_itself
 from procfab.rules.schedule import BadSchedule, next_tick
 
 MAX_ALARMS = 1000  # for one process
-MAX_SELF_WAKES = 10  # an agent that keeps waking itself spends money that nobody asked it to
 
 
 def set_alarm(work: UnitOfWork, request: Request, name: str, message: Json, due_at: float) -> None:
@@ -45,7 +45,7 @@ def fire(work: UnitOfWork, process: Process, alarm: Alarm) -> None:
         event.alarm, event.body, process.turn = alarm.id, alarm.body, event.id
         return
     work.tx.remove(alarm)
-    if process.self_wakes >= MAX_SELF_WAKES:
+    if not may_wake_itself(process):
         message = f"an alarm was dropped after {MAX_SELF_WAKES} in a row without outside input; use spec.schedule"
         work.warn(process, Cause(Reason.SELF_WAKE_LIMIT, message))
         return

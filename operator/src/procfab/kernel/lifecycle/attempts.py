@@ -1,12 +1,12 @@
-"""Admitting a request, and what follows when an attempt at it fails or loses its pod."""
+"""Admitting a request, and which request is affected when a pod ends or is lost."""
 
-from procfab.kernel.lifecycle import deadlocks, endings, escalation, output, requests
+from procfab.kernel.lifecycle import endings, requests, stages
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Alarm, MailboxEvent, Pod, Request, Role, Stage
-from procfab.model.values import printable
+from procfab.model.records import MailboxEvent, Pod, Request, Role
 from procfab.rules import failure, success
+from procfab.rules.requests import Outcome
 
 
 def admit(work: UnitOfWork, request: Request, version: str) -> None:
@@ -23,45 +23,12 @@ def admit(work: UnitOfWork, request: Request, version: str) -> None:
         endings.end_request(work, request, Cause(Reason.INVALID_INPUT, fault))
 
 
-def fail(work: UnitOfWork, request: Request, cause: Cause) -> None:
-    """Every failed attempt costs its pod: nothing says what state the worker was left in."""
-    process = work.process(request.process)
-    pods.fence(work, work.live_pod(process))
-    request.failures += 1
-    process.attempts = request.attempts = request.failures  # one whose pod never started counts too
-    process.log_tail = cause.log_tail
-    delay = failure.retry_delay(work.spec(request).failure, request.attempts)
-    escalation.remember(work, request, cause)
-    request.pod_losses = 0
-    if delay is None:
-        escalation.begin(work, request, cause)
-        return
-    work.warn(process, Cause(cause.reason, f"attempt {request.attempts} failed: {cause.message}"), request)
-    start_over(work, request, f"{cause.reason}: {cause.message}")
-    request.retry_at = work.now + delay
-
-
-def start_over(work: UnitOfWork, request: Request, feedback: str) -> None:
-    """For a retry or a revision: the input comes again, with a fresh journal."""
-    endings.end_epoch(work, request)
-    work.tx.remove_all(Alarm, request=request.id)
-    output.take_back(work, request)
-    request.feedback, request.stage = printable(feedback, 8000), Stage.WORK
-    requests.post_input(work, request)
-    if work.process(request.process).turn:  # it now stands behind another request's turn, which may be waiting for it
-        deadlocks.break_cycles(work)
-
-
 def lose_pod(work: UnitOfWork, pod: Pod, cause: Cause) -> None:
     request = _interrupted(work, pod)
     pods.fence(work, pod)
-    if request is None:
-        return
-    request.pod_losses += 1
-    if request.pod_losses > work.settings.limits.pod_losses:
-        fail(work, request, Cause(cause.reason, f"it lost {request.pod_losses} pods; the last time, {cause.message}"))
-    else:
-        work.warn(work.process(pod.process), Cause(Reason.POD_LOST, f"{cause.message}; resuming on another"), request)
+    if request:
+        request.pod_losses += 1
+        stages.proceed(work, request, Outcome.POD_LOST, cause)
 
 
 def pod_ended(work: UnitOfWork, id: str, finding: failure.Lost | failure.Crashed) -> None:
@@ -72,7 +39,7 @@ def pod_ended(work: UnitOfWork, id: str, finding: failure.Lost | failure.Crashed
     request = _interrupted(work, pod)
     # A worker that dies between turns has done nothing wrong to the turn that comes next.
     if isinstance(finding, failure.Crashed) and request and pod.idle_since is None:
-        fail(work, request, finding.cause)
+        stages.fail_attempt(work, request, finding.cause)
     else:
         lose_pod(work, pod, finding.cause)
 

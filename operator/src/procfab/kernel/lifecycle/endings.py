@@ -8,6 +8,7 @@ from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Alarm, Entry, EventKind, MailboxEvent, Process, Request, Role, Wait
 from procfab.model.values import printable
 from procfab.rules.phases import may_move
+from procfab.rules.requests import failure_ends_process
 
 _HOOKS = (Role.HOOK, Role.ASYNC_HOOK)
 
@@ -78,9 +79,7 @@ def end_request(work: UnitOfWork, request: Request, cause: Cause) -> None:
 
 
 def _after_failure(work: UnitOfWork, process: Process, request: Request, cause: Cause) -> None:
-    # A message that is withdrawn, or refused at the door, does not take the conversation down with it.
-    is_fatal = request.role is Role.OWN or (request.attempts > 0 and cause.reason != Reason.DELETED)
-    if is_fatal and not process.spec.is_long_lived:
+    if failure_ends_process(process, request, cause):
         end_process(work, process, cause)
         return
     work.kubernetes_events.append(KubernetesEvent(process, cause.reason, printable(cause.message), warning=True))

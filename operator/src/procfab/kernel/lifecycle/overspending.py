@@ -6,6 +6,7 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause
 from procfab.model.records import Decision, DecisionKind, Entry, Request
 from procfab.rules.budgets import Shortfall
+from procfab.rules.requests import may_extend_budget
 
 
 def stop(work: UnitOfWork, request: Request, short: Cause, entry: Entry | None = None) -> None:
@@ -14,7 +15,7 @@ def stop(work: UnitOfWork, request: Request, short: Cause, entry: Entry | None =
     `entry` is the effect that asked. If the turn is to resume, it must ask again.
     """
     owner = work.tx.get(Request, short.payer) if isinstance(short, Shortfall) else None
-    if not (isinstance(short, Shortfall) and owner and _may_be_extended(work, owner)):
+    if not (isinstance(short, Shortfall) and owner and may_extend_budget(owner, work.spec(owner))):
         if entry:
             entry.error = short.message
         endings.end_request(work, request, short)
@@ -31,8 +32,3 @@ def stop(work: UnitOfWork, request: Request, short: Cause, entry: Entry | None =
     if entry:
         work.tx.remove(entry)
     pods.fence(work, work.live_pod(work.process(request.process)))
-
-
-def _may_be_extended(work: UnitOfWork, owner: Request) -> bool:
-    is_open = owner.finished_at is None and not owner.extension_denied
-    return is_open and work.spec(owner).failure.on_budget == "Escalate"

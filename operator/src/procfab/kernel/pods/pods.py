@@ -2,12 +2,10 @@
 
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.reasons import Cause, Phase
+from procfab.model.reasons import Cause
 from procfab.model.records import Contract, MailboxEvent, Pod, Process
-from procfab.rules import pools
+from procfab.rules import pools, scheduling
 from procfab.store.transaction import SET, above
-
-MAX_LINGER = 10.0
 
 
 def fresh_name(work: UnitOfWork, contract: str) -> str:
@@ -67,20 +65,16 @@ def fence(work: UnitOfWork, pod: Pod | None) -> None:
 
 
 def linger(work: UnitOfWork, pod: Pod) -> float:
-    """How much longer the pod of a process that has succeeded should be left alone, so that starts come first.
-
-    Stopping a pod takes CPU from those that are starting on its node. But it never stays in the way of another.
-    """
-    process = work.tx.get(Process, pod.process)
-    if pod.fenced_at is None or process is None or process.phase is not Phase.SUCCEEDED or process.deleted:
+    """How much longer a fenced pod should be left alone."""
+    if not scheduling.may_linger(pod, work.tx.get(Process, pod.process)):
         return 0
-    kin = {"namespace": pod.namespace, "contract": pod.contract}
-    is_wanted = (
-        work.tx.exists(Pod, **kin, process=SET, seen_at=None, fenced_at=None, problem=None)
-        and not work.tx.exists(Process, **kin, in_line_since=SET)
-        and not work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET)
+    same_contract = {"namespace": pod.namespace, "contract": pod.contract}
+    demand = scheduling.Demand(
+        is_starting=work.tx.exists(Pod, **same_contract, process=SET, seen_at=None, fenced_at=None, problem=None),
+        has_queue=work.tx.exists(Process, **same_contract, in_line_since=SET),
+        has_problem=work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET),
     )
-    return max(pod.fenced_at + MAX_LINGER - work.now, 0) if is_wanted else 0
+    return scheduling.linger(pod, demand, work.now)
 
 
 def forget(work: UnitOfWork, id: str) -> None:
@@ -95,8 +89,8 @@ def join_queue(work: UnitOfWork, process: Process) -> None:
     if not work.tx.exists(Process, namespace=process.namespace, contract=process.contract, in_line_since=SET):
         _end_lingering(work, process.namespace)
     process.in_line_since = work.now
-    resting = _resting(work, process.namespace)
-    fence(work, next((pod for pod in resting if pod.contract == process.contract), None))
+    evictable = _evictable(work, process.namespace)
+    fence(work, next((pod for pod in evictable if pod.contract == process.contract), None))
 
 
 def leave_queue(work: UnitOfWork, process: Process) -> None:
@@ -148,25 +142,24 @@ def record_refusal(work: UnitOfWork, id: str, problem: Cause, *, by_quota: bool)
         _end_lingering(work, pod.namespace)
     pod.refused, pod.problem = True, problem
     if by_quota and not work.tx.exists(Pod, namespace=pod.namespace, uid=SET, fenced_at=SET):
-        fence(work, next(iter(_resting(work, pod.namespace)), None))
+        fence(work, next(iter(_evictable(work, pod.namespace)), None))
 
 
 def _end_lingering(work: UnitOfWork, namespace: str) -> None:
     """Has the reconciler look again, since `linger` now gives another answer."""
-    for pod in work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - MAX_LINGER), process=SET):
+    for pod in work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - scheduling.MAX_LINGER), process=SET):
         work.notifications.append(Notification(Topic.PROCESS, f"{namespace}/{work.process(pod.process).name}"))
 
 
-def _resting(work: UnitOfWork, namespace: str) -> list[Pod]:
-    """Warm pods, then idle and parked ones, the longest unused first."""
-    warm = work.tx.find(Pod, process=None, namespace=namespace, fenced_at=None, order="name")
-    used = work.tx.find(Pod, namespace=namespace, process=SET, fenced_at=None, idle_since=SET, order="idle_since")
-    return warm + [pod for pod in used if work.process(pod.process).phase in (Phase.IDLE, Phase.HIBERNATING)]
+def _evictable(work: UnitOfWork, namespace: str) -> list[Pod]:
+    warm = work.tx.find(Pod, process=None, namespace=namespace, fenced_at=None)
+    idle = work.tx.find(Pod, namespace=namespace, process=SET, fenced_at=None, idle_since=SET)
+    return scheduling.eviction_order(
+        (pod, work.process(pod.process).phase if pod.process else None) for pod in warm + idle
+    )
 
 
 def _wake_next(work: UnitOfWork, namespace: str, contract: str) -> None:
-    first = work.tx.first(
-        Process, namespace=namespace, contract=contract, in_line_since=SET, order="in_line_since, position"
-    )
-    if first:
+    order = ", ".join(scheduling.QUEUE_ORDER)
+    if first := work.tx.first(Process, namespace=namespace, contract=contract, in_line_since=SET, order=order):
         work.touch(first)

@@ -1,1 +1,1 @@
-"""Reading the store: statuses, reports for the HTTP API, gauges, and inventories for sweeps."""
+"""Reading the store: statuses, reports for callers, gauges, and inventories for sweeps."""

@@ -1,30 +1,19 @@
-"""What callers of the HTTP API read and send. Each operation is the whole of what one call needs from the store."""
+"""What callers read. Each operation is the whole of what one call needs from the store."""
 
-import hashlib
 from dataclasses import dataclass
 
-from procfab.kernel.engine.advance import advance_all
-from procfab.kernel.lifecycle import children, endings, requests
+from procfab.kernel.lifecycle import children, questions
 from procfab.kernel.query import statuses
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.reasons import Cause, Phase, Reason
-from procfab.model.records import Entry, OutputChunk, Process, Request, Role
+from procfab.model.fields import Object
+from procfab.model.reasons import Cause, Phase
+from procfab.model.records import Decision, Entry, OutputChunk, Process, Request
+from procfab.model.refusals import NotFound, Refused
 from procfab.model.status import ProcessStatus
-from procfab.model.values import printable
 from procfab.store.rows import R
 from procfab.store.transaction import Compare, above
 
 _CHUNKS_AT_ONCE = 500
-
-
-class Missing(Exception):
-    """The store has no such thing."""
-
-
-class Refused(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -64,36 +53,8 @@ def find(work: UnitOfWork, address: Address) -> Process | None:
     return process if process and process.uid in (None, address.uid) else None
 
 
-def send(work: UnitOfWork, address: Address, sender: str, input: str, key: str | None) -> RequestReport | None:
-    """None if the store has yet to learn of the process. A refusal leaves no trace, so the key can be used again."""
-    process = find(work, address)
-    if process is None:
-        return None
-    id = None if key is None else hashlib.sha256(f"{process.id}\n{sender}\n{key}".encode()).hexdigest()[:32]
-    if earlier := work.tx.get(Request, id):
-        if work.text(id, "input") != input:
-            message = f'this Idempotency-Key was sent to process "{process.name}" with another body; use a new key'
-            raise Refused("KeyReused", message)
-        return _report(work, earlier)
-    if refusal := requests.refusal(work, process):
-        raise Refused(refusal.reason, refusal.message)
-    request = requests.open_request(work, process, Role.MESSAGE, input, id=id)
-    request.sender = printable(sender)
-    work.note(process, "message", f"from {sender}", request)
-    advance_all(work)
-    return _report(work, request)
-
-
-def cancel(work: UnitOfWork, id: str, user: str) -> RequestReport:
-    request = _get(work, Request, id)
-    if request.role is not Role.MESSAGE:
-        raise Refused("NotAMessage", f"request {id} is not a message; to stop it, terminate its process")
-    endings.end_request(work, request, Cause(Reason.DELETED, f"{user} cancelled it"))
-    return _report(work, request)
-
-
 def of_process(work: UnitOfWork, id: str) -> ProcessReport:
-    return _describe(work, _get(work, Process, id))
+    return _describe(work, existing(work, Process, id))
 
 
 def processes(
@@ -106,7 +67,7 @@ def processes(
 
 def family(work: UnitOfWork, id: str, limit: int) -> list[ProcessReport]:
     """The process and its descendants, level by level. Where not all fit, those that have not ended come first."""
-    found = [_get(work, Process, id)]
+    found = [existing(work, Process, id)]
     for parent in found:
         if len(found) < limit and parent.has_had_children:
             order = "finished_at IS NOT NULL, position DESC"
@@ -116,7 +77,7 @@ def family(work: UnitOfWork, id: str, limit: int) -> list[ProcessReport]:
 
 
 def last_answer(work: UnitOfWork, id: str) -> str:
-    process = _get(work, Process, id)
+    process = existing(work, Process, id)
     answer = work.text(process.last_answered, "result")
     if answer is None:
         standing = f"{process.phase} ({process.cause.reason}: {process.cause.message})"
@@ -130,7 +91,7 @@ def journal(work: UnitOfWork, id: str, after: int, limit: int) -> list[Entry]:
 
 def requests_of(work: UnitOfWork, id: str, after: int, limit: int) -> list[RequestReport]:
     found = work.tx.find(Request, process=id, position=above(after), order="position", limit=limit)
-    return [_report(work, request, with_result=False) for request in found]
+    return [report_of(work, request, with_result=False) for request in found]
 
 
 def request_named(work: UnitOfWork, namespace: str, name: str, id: str) -> RequestReport | None:
@@ -139,16 +100,16 @@ def request_named(work: UnitOfWork, namespace: str, name: str, id: str) -> Reque
     if request is None:
         return None
     process = work.process(request.process)
-    return _report(work, request) if (process.namespace, process.name) == (namespace, name) else None
+    return report_of(work, request) if (process.namespace, process.name) == (namespace, name) else None
 
 
 def own_request(work: UnitOfWork, process: Process) -> RequestReport | None:
     request = work.tx.get(Request, children.first_request(process))
-    return _report(work, request) if request else None
+    return report_of(work, request) if request else None
 
 
 def of_request(work: UnitOfWork, id: str) -> RequestReport:
-    return _report(work, _get(work, Request, id))
+    return report_of(work, existing(work, Request, id))
 
 
 def output(work: UnitOfWork, id: str, after: int) -> Output:
@@ -158,10 +119,16 @@ def output(work: UnitOfWork, id: str, after: int) -> Output:
     return Output(chunks, of_request(work, id) if len(chunks) < _CHUNKS_AT_ONCE else None)
 
 
-def _get(work: UnitOfWork, kind: type[R], id: str) -> R:
+def open_decisions(work: UnitOfWork, namespace: str, name: str | None = None) -> list[Object]:
+    """The open questions of a namespace, or of one process, oldest first."""
+    found = work.tx.find(Decision, closed_at=None, namespace=namespace, order="created_at, position")
+    return [questions.describe(work, each) for each in found if name in (None, work.process(each.process).name)]
+
+
+def existing(work: UnitOfWork, kind: type[R], id: str) -> R:
     record = work.tx.get(kind, id)
     if record is None:
-        raise Missing("the process was deleted")
+        raise NotFound("the process was deleted")
     return record
 
 
@@ -170,7 +137,7 @@ def _describe(work: UnitOfWork, process: Process) -> ProcessReport:
     return ProcessReport(process, parent.name if parent else None, statuses.of_process(work, process).status)
 
 
-def _report(work: UnitOfWork, request: Request, *, with_result: bool = True) -> RequestReport:
+def report_of(work: UnitOfWork, request: Request, *, with_result: bool = True) -> RequestReport:
     phase, cause = (request.outcome.phase, request.outcome) if request.outcome else statuses.standing(work, request)
     result = work.text(request.id, "result") if with_result and phase is Phase.SUCCEEDED else None
     return RequestReport(request, work.process(request.process).name, phase, cause, result)

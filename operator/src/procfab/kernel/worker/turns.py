@@ -7,12 +7,12 @@ from procfab.kernel.engine.snapshots import take_snapshot
 from procfab.kernel.lifecycle import (
     alarms,
     answers,
-    attempts,
     deadlocks,
     endings,
     output,
     overspending,
     requests,
+    stages,
     waits,
 )
 from procfab.kernel.pods import pods
@@ -207,4 +207,4 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
 def fail(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Fail) -> None:
     _, _, turn = held_turn(work, pod_identity, call.turn)
     cause = Cause(call.reason, printable(call.message), tail(call.log_tail) if call.log_tail else None)
-    attempts.fail(work, work.request(turn.request), cause)
+    stages.fail_attempt(work, work.request(turn.request), cause)

@@ -1,0 +1,40 @@
+"""Sending a message straight to the store, and withdrawing it."""
+
+import hashlib
+
+from procfab.kernel.engine.advance import advance_all
+from procfab.kernel.lifecycle import endings, requests
+from procfab.kernel.query.reports import Address, RequestReport, existing, find, report_of
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.reasons import Cause, Reason
+from procfab.model.records import Request, Role
+from procfab.model.refusals import KeyReused, Refused
+from procfab.model.values import printable
+
+
+def send(work: UnitOfWork, address: Address, sender: str, input: str, key: str | None) -> RequestReport | None:
+    """None if the store has yet to learn of the process. A refusal leaves no trace, so the key can be used again."""
+    process = find(work, address)
+    if process is None:
+        return None
+    id = None if key is None else hashlib.sha256(f"{process.id}\n{sender}\n{key}".encode()).hexdigest()[:32]
+    if earlier := work.tx.get(Request, id):
+        if work.text(id, "input") != input:
+            message = f'this Idempotency-Key was sent to process "{process.name}" with another body; use a new key'
+            raise KeyReused(message)
+        return report_of(work, earlier)
+    if refusal := requests.refusal(work, process):
+        raise Refused(refusal.reason, refusal.message)
+    request = requests.open_request(work, process, Role.MESSAGE, input, id=id)
+    request.sender = printable(sender)
+    work.note(process, "message", f"from {sender}", request)
+    advance_all(work)
+    return report_of(work, request)
+
+
+def cancel(work: UnitOfWork, id: str, user: str) -> RequestReport:
+    request = existing(work, Request, id)
+    if request.role is not Role.MESSAGE:
+        raise Refused("NotAMessage", f"request {id} is not a message; to stop it, terminate its process")
+    endings.end_request(work, request, Cause(Reason.DELETED, f"{user} cancelled it"))
+    return report_of(work, request)

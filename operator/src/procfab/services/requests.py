@@ -1,0 +1,93 @@
+"""Sending a message, cancelling it, and following a request to its answer."""
+
+import asyncio
+import math
+import re
+from collections.abc import AsyncIterator
+
+from procfab.kernel.commands import messages
+from procfab.kernel.query import reports
+from procfab.kernel.query.reports import Output, RequestReport
+from procfab.model import kinds
+from procfab.model.reasons import Phase
+from procfab.model.records import Request
+from procfab.model.refusals import NotFound
+from procfab.services import processes
+from procfab.services.backend import Backend
+
+ID_PATTERN = r"^[-.a-z0-9]{1,64}$"
+_FIRST_LOOK = 0.25  # the report in hand is a moment old, so a look at once would almost always find the same
+
+
+async def send(backend: Backend, namespace: str, name: str, *, user: str, input: str, key: str | None) -> RequestReport:
+    """Returns once the message is on disk. `input` is JSON. The same `key` from the same user sends nothing new."""
+    obj = await backend.living(kinds.PROCESS, namespace, name)
+    if obj:
+        await backend.refresh_contract(namespace, obj["spec"]["contract"])
+    address = processes.address_of(namespace, name, obj)
+    return await processes.once_recorded(
+        backend, address, lambda: backend.kernel.run(messages.send, address, user, input, key)
+    )
+
+
+async def cancel(backend: Backend, namespace: str, name: str, id: str, *, user: str) -> RequestReport:
+    report = await find(backend, namespace, name, id)
+    return await backend.kernel.run(messages.cancel, report.request.id, user)
+
+
+async def find(backend: Backend, namespace: str, name: str, id: str) -> RequestReport:
+    if re.fullmatch(ID_PATTERN, id) and (
+        report := await backend.kernel.run(reports.request_named, namespace, name, id)
+    ):
+        return report
+    await processes.find(backend, namespace, name)
+    kept = backend.kernel.settings.retention.history
+    raise NotFound(f'process "{name}" has no request "{id}"; one that has ended is kept for {kept}')
+
+
+async def wait(backend: Backend, report: RequestReport, seconds: float) -> RequestReport:
+    """The request once it has ended, or as it stands after `seconds`."""
+
+    async def has_ended() -> bool:
+        nonlocal report
+        report = await backend.kernel.run(reports.of_request, report.request.id)
+        return report.phase.final
+
+    if seconds and not report.phase.final:
+        first = min(seconds, _FIRST_LOOK)
+        await backend.wakeups.pause(report.request.id, first)
+        if not await backend.wakeups.poll(report.request.id, has_ended, seconds - first):
+            await has_ended()
+    return report
+
+
+async def follow(
+    backend: Backend, request: Request, *, after: int, seconds: float | None, keep_alive: float
+) -> AsyncIterator[Output]:
+    """A request's output past position `after`, with its report whenever its phase, reason or message changes.
+
+    It goes on until the request ends, `seconds` have passed or this replica stops. After `keep_alive` seconds with
+    nothing new it yields an empty `Output`.
+    """
+    shown: tuple[Phase, str, str] | None = None
+
+    async def fresh_output() -> Output | None:
+        output = await backend.kernel.run(reports.output, request.id, after)
+        changed = output.report if output.report and _standing(output.report) != shown else None
+        return Output(output.chunks, changed) if output.chunks or changed else None
+
+    clock = asyncio.get_running_loop().time
+    give_up = math.inf if seconds is None else clock() + seconds
+    while not shown or (clock() < give_up and not backend.wakeups.is_draining):
+        output = await backend.wakeups.poll(request.process, fresh_output, min(keep_alive, give_up - clock()))
+        yield (output := output or Output([], None))
+        if output.chunks:
+            after = output.chunks[-1].position
+        if output.report:
+            shown = _standing(output.report)
+            if output.report.phase.final:
+                return
+
+
+def _standing(report: RequestReport) -> tuple[Phase, str, str]:
+    return report.phase, report.cause.reason, report.cause.message

@@ -1,0 +1,81 @@
+"""Starting a run: an AgentProcess, created on the caller's behalf."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+
+from procfab.kernel.observe import staged_inputs
+from procfab.kernel.query import reports
+from procfab.kernel.query.reports import RequestReport
+from procfab.kube.client import ApiError
+from procfab.model import kinds, names
+from procfab.model.fields import Object
+from procfab.model.records import Process
+from procfab.model.refusals import AlreadyExists, KeyReused, NotFound, Rejected
+from procfab.model.values import fits_in_object
+from procfab.services import processes
+from procfab.services.backend import Backend
+
+
+@dataclass(frozen=True)
+class NewRun:
+    namespace: str
+    spec: Object  # of the AgentProcess, with no input and no field that has its default
+    user: str
+    input: str | None = None  # as JSON
+    name: str | None = None  # default: the contract's, with a suffix
+    key: str | None = None  # the same key from the same user starts nothing new
+
+
+async def start(backend: Backend, run: NewRun) -> tuple[Process, RequestReport | None]:
+    """Returns once the store has the process, with the request that its input opened, if it has one."""
+    contract = run.spec["contract"]
+    if await backend.living(kinds.CONTRACT, run.namespace, contract) is None:
+        raise NotFound(f'contract "{contract}" does not exist in namespace "{run.namespace}"')
+    obj = await _create(backend, run)
+    backend.cache.put(kinds.PROCESS, obj)
+    process = await processes.find(backend, run.namespace, obj["metadata"]["name"])
+    return process, await backend.kernel.run(reports.own_request, process)
+
+
+async def _create(backend: Backend, run: NewRun) -> Object:
+    kernel, namespace, spec, contract = backend.kernel, run.namespace, dict(run.spec), run.spec["contract"]
+    intent = secrets.token_hex(16) if run.key is None else _digest(contract, run.user, run.key)
+    name = run.name or f"{contract.replace('.', '-')[:50].rstrip('-')}-{intent[:12]}"
+    fingerprint = f"{intent}.{_digest(spec, run.input)}"
+    annotations, staged = {names.CREATOR_ANNOTATION: run.user, names.CALL_ANNOTATION: fingerprint}, None
+    if input := run.input or (None if "type" in spec else "null"):  # only an Ephemeral process must have a request
+        staged = await kernel.run(staged_inputs.put, namespace, name, run.user, input)
+        annotations[names.STAGED_INPUT_ANNOTATION] = staged
+        if fits_in_object(input):
+            spec["input"] = json.loads(input)  # for those who read the object; the process gets the staged input's
+    labels = {names.CONTRACT_LABEL: contract}
+    metadata = {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations}
+    try:
+        created = await backend.client.ensure(kinds.PROCESS, {"metadata": metadata, "spec": spec})
+    except ApiError as error:
+        if error.is_transient:  # the object may exist, so its staged input stays
+            raise
+        await kernel.run(staged_inputs.collect, namespace, name, staged)
+        raise Rejected(f"Kubernetes refuses the process: {error}") from None
+    if created:
+        return created
+    await kernel.run(staged_inputs.collect, namespace, name, staged)
+    return _if_repeated(await backend.client.get(kinds.PROCESS, namespace, name), name, fingerprint)
+
+
+def _if_repeated(obj: Object | None, name: str, fingerprint: str) -> Object:
+    """The object that has the name already, if an earlier try of this very call made it."""
+    earlier = (obj or {}).get("metadata", {}).get("annotations", {}).get(names.CALL_ANNOTATION, "")
+    if obj and earlier == fingerprint:
+        return obj
+    if earlier.partition(".")[0] == fingerprint.partition(".")[0]:
+        raise KeyReused(
+            f'this Idempotency-Key started process "{name}" with another body or other options; use a new key'
+        )
+    raise AlreadyExists(f'process "{name}" exists already; choose another name, or delete it')
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

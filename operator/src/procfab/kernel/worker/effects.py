@@ -1,8 +1,12 @@
-"""The effects of a turn. Each is journalled under its key, so that a replay finds it and repeats nothing."""
+"""The effects of a turn. Each is journalled under its key, so that a replay finds it and repeats nothing.
+
+`KINDS`, at the end of this file, has a row for each kind of effect.
+"""
 
 import hashlib
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,7 +25,22 @@ from procfab.model.status import Usage
 from procfab.model.values import BadValue, encode, printable
 from procfab.rules import budgets
 
-IN_POD = ("step", "kube", "chat", "capabilities")
+
+@dataclass(frozen=True)
+class InKernel:
+    """An effect that the kernel carries out."""
+
+    arguments: type[Model]
+    begin: Callable[[UnitOfWork, Request, Entry, Any], None]
+    slow: bool = False  # `begin` may leave it unfinished, so the worker must wait for it, and may park
+    may_deadlock: bool = False  # it waits for other processes
+
+
+@dataclass(frozen=True)
+class InPod:
+    """Work that runs in the pod. The kernel knows only that it began, and how it ended."""
+
+    once_per_request: bool = False  # with `once`, a retry of the request does not run it again
 
 
 def perform(work: UnitOfWork, turn: MailboxEvent, effect: protocol.Effect) -> None:
@@ -33,10 +52,13 @@ def perform(work: UnitOfWork, turn: MailboxEvent, effect: protocol.Effect) -> No
         waits.make_room(turn, effect.weight - 1)
     entry = entry or open_entry(work, turn, effect.key, effect.kind)
     try:
-        if effect.kind in IN_POD:
-            _local(work, turn, entry, effect, is_new=is_new)
-        elif is_new:
-            _begin(work, work.request(turn.request), entry, effect)
+        match KINDS.get(effect.kind):
+            case InPod() as kind:
+                _track(work, turn, entry, effect, look_back=is_new and kind.once_per_request)
+            case InKernel() as kind if is_new:
+                kind.begin(work, work.request(turn.request), entry, kind.arguments.model_validate(effect.args))
+            case None if is_new:
+                raise BadValue(f'this operator knows no effect "{effect.kind}"; use a worker image of the same release')
     except Denied as error:
         waits.refuse(work, entry, "Denied", str(error))
         work.warn(work.process(turn.process), Cause(Reason.DENIED, str(error)))
@@ -44,6 +66,11 @@ def perform(work: UnitOfWork, turn: MailboxEvent, effect: protocol.Effect) -> No
         waits.refuse(work, entry, "Invalid", f"{effect.kind}: {explain(error, '')}")
     except BadValue as error:
         waits.refuse(work, entry, "Invalid", str(error))
+
+
+def may_deadlock(effect: protocol.Effect) -> bool:
+    kind = KINDS.get(effect.kind)
+    return isinstance(kind, InKernel) and kind.may_deadlock
 
 
 def entry_id(turn: MailboxEvent, key: str) -> str:
@@ -66,13 +93,6 @@ def open_entry(work: UnitOfWork, turn: MailboxEvent, key: str, kind: str) -> Ent
             pod=turn.pod,
         )
     )
-
-
-def _begin(work: UnitOfWork, request: Request, entry: Entry, effect: protocol.Effect) -> None:
-    if effect.kind not in _EFFECTS:
-        raise BadValue(f'this operator knows no effect "{effect.kind}"; use a worker image of the same release')
-    arguments, carry_out = _EFFECTS[effect.kind]
-    carry_out(work, request, entry, arguments.model_validate(effect.args))
 
 
 def _spawn(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Spawn) -> None:
@@ -184,14 +204,14 @@ def _ask(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Ask) -
     waits.wait_for(work, entry, [asked.id])
 
 
-def _local(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.Effect, *, is_new: bool) -> None:
-    """Work that runs in the pod. The kernel knows only that it began, and how it ended."""
+def _track(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.Effect, *, look_back: bool) -> None:
+    """Records that work in the pod begins or has ended. With `look_back`, an earlier attempt's outcome stands."""
     args = protocol.Local.model_validate(effect.args)
     entry.detail, entry.once = printable(args.name, 300), args.once or entry.once
     if effect.outcome is not None:
         _record_outcome(work, entry, effect.outcome)
         return
-    earlier = _earlier_attempt(work, entry) if is_new and effect.kind == "step" else None
+    earlier = _earlier_attempt(work, entry) if look_back else None
     entry.carried = entry.carried or earlier is not None
     if earlier and earlier.outcome and not earlier.error:
         waits.finish(work, entry, value=json.loads(earlier.outcome)["value"])
@@ -226,14 +246,18 @@ def _earlier_attempt(work: UnitOfWork, entry: Entry) -> Entry | None:
     return originals[nth] if nth < len(originals) else None
 
 
-_EFFECTS: dict[str, tuple[type[Model], Callable[[UnitOfWork, Request, Entry, Any], None]]] = {
-    "spawn": (protocol.Spawn, _spawn),
-    "terminate": (protocol.Terminate, _terminate),
-    "gather": (protocol.Gather, _gather),
-    "sleep": (protocol.Sleep, _sleep),
-    "wakeParent": (protocol.WakeParent, _wake_parent),
-    "tool": (protocol.Tool, tool_calls.begin),
-    "poll": (protocol.Poll, tool_calls.poll),
-    "escalate": (protocol.Escalate, _escalate),
-    "ask": (protocol.Ask, _ask),
+KINDS: dict[str, InKernel | InPod] = {
+    "spawn": InKernel(protocol.Spawn, _spawn),
+    "terminate": InKernel(protocol.Terminate, _terminate),
+    "wakeParent": InKernel(protocol.WakeParent, _wake_parent),
+    "gather": InKernel(protocol.Gather, _gather, slow=True, may_deadlock=True),
+    "sleep": InKernel(protocol.Sleep, _sleep, slow=True),
+    "ask": InKernel(protocol.Ask, _ask, slow=True, may_deadlock=True),
+    "tool": InKernel(protocol.Tool, tool_calls.begin, slow=True),
+    "escalate": InKernel(protocol.Escalate, _escalate, slow=True),
+    "poll": InKernel(protocol.Poll, tool_calls.poll),
+    "step": InPod(once_per_request=True),
+    "kube": InPod(),
+    "chat": InPod(),
+    "capabilities": InPod(),
 }

@@ -156,7 +156,7 @@ def perform(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Effects)
         effects.perform(work, turn, effect)
         if process.turn != turn.id or turn.pod is None:
             return None
-    if any(effect.kind in ("ask", "gather") for effect in call.effects):
+    if any(map(effects.may_deadlock, call.effects)):
         deadlocks.break_cycles(work)
     return _finished(work, turn, call.after)
 

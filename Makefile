@@ -6,11 +6,11 @@ IN_CLUSTER := . .dev/env &&
 # The tests mostly wait, so more of them fit than there are cores.
 E2E_WORKERS ?= 6
 UNIT := pytest tests -n auto --maxprocesses 4 --dist worksteal
-PARALLEL := pytest e2e -m "not disruptive" -n $(E2E_WORKERS) --dist worksteal
-DISRUPTIVE := pytest e2e -m disruptive
+PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist worksteal
+DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test lint unit e2e-needs e2e e2e-replicas e2e-released generate dist fanout bench chaos fuzz
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -48,10 +48,12 @@ demo: up ## Diagnose three broken workloads. With MODEL=local, or another ModelE
 endif
 
 # The disruptive tests run one at a time and mostly wait, so the unit tests run beside them.
-test: lint e2e-needs ## Run all three of the following
+test: lint e2e-needs ## Run lint, unit and e2e
 	$(IN_CLUSTER) $(PARALLEL)
 	$(UNIT) >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
 	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
+
+test-full: test e2e-slow e2e-released ## Run test, and then the slow suites
 
 lint: tools ## Check style, types, layers, generated files and the chart
 	ruff check .
@@ -64,11 +66,15 @@ lint: tools ## Check style, types, layers, generated files and the chart
 unit: test-tools ## Run the tests that need no cluster
 	$(UNIT) $(ARGS)
 
-e2e-needs: test-tools local-model frameworks busybox postgres
+e2e-needs: test-tools busybox postgres
 
 e2e: e2e-needs ## Run the tests against the installed chart
 	$(IN_CLUSTER) $(PARALLEL)
 	$(IN_CLUSTER) $(DISRUPTIVE)
+
+e2e-slow: local-model frameworks ## Run the tests of the local model and the frameworks, and the short fault run
+	$(IN_CLUSTER) pytest e2e -m "slow and not disruptive" -n $(E2E_WORKERS) --dist worksteal
+	$(IN_CLUSTER) pytest e2e -m "slow and disruptive"
 
 e2e-replicas: e2e-needs ## Run the parallel e2e tests against two replicas
 	$(IN_CLUSTER) python -m e2e.on_replicas $(PARALLEL)

@@ -10,6 +10,7 @@ from e2e.chaos.run import run
 from e2e.harness import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.disruptive
 @pytest.mark.timeout(600)
 def test_every_promise_holds_through_kills_a_full_volume_and_expired_watches(api):

@@ -5,6 +5,8 @@ import pytest
 from e2e.harness import Provider
 from e2e.harness.models import frameworks_image
 
+pytestmark = pytest.mark.slow
+
 # Each calls a tool for as long as the model asks it to, and knows nothing of the gateway.
 OPENAI = """
     import openai

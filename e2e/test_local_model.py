@@ -10,6 +10,8 @@ from e2e.harness import ROOT, Endpoint
 from e2e.harness.models import frameworks_image
 from e2e.harness.programs import run
 
+pytestmark = pytest.mark.slow
+
 EVERY_API = """
     import anthropic, openai
 

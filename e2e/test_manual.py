@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from e2e.harness import ROOT, Endpoint, kubectl
@@ -13,6 +14,7 @@ from e2e.harness.waiting import PATIENCE
 from tests.support.manual import blocks
 
 
+@pytest.mark.slow
 def test_getting_started_goes_as_it_says(ns, tmp_path):
     """Its `sh` blocks install things, which `make e2e` has done. The rest is run, in a namespace of its own."""
     assert Endpoint(ns, "local").exists(), "no local model is served; run `make local-model`"

@@ -35,7 +35,7 @@ class StillValidating(Exception):
 
 @contextmanager
 def impatiently() -> Iterator[None]:
-    """For callers that all tenants share: a wait for a slow validation ends in `StillExamining`."""
+    """For callers that all tenants share: a wait for a slow validation ends in `StillValidating`."""
     token = _is_impatient.set(True)
     try:
         yield

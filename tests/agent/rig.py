@@ -84,6 +84,7 @@ class Rig:
 
     async def tools(self):
         hosted = await self._stack.enter_async_context(Hosted())
+        self._stack.callback(lambda: hosted.app.released.set())  # or the server waits a second for a held call
         self.admin.list("kit", url=hosted.url)
         return hosted.app
 

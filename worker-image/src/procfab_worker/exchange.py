@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from procfab_worker import values
 from procfab_worker.activity import Activity
 from procfab_worker.journal import Journal
-from procfab_worker.protocol import Link, Message
+from procfab_worker.protocol import EFFECTS, Link, Message
 
 MAX_BATCH_BYTES = 16 * 1024 * 1024  # half of what the kernel takes in a body
-SLOW_KINDS = ("gather", "sleep", "ask", "tool", "escalate")
+SLOW_KINDS = tuple(kind for kind, finishes in EFFECTS.items() if finishes == "slow")
 FIRST_RECHECK_SECONDS = 0.005
 MAX_RECHECK_SECONDS = 0.5
 

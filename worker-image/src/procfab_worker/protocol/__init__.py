@@ -1,8 +1,26 @@
 """The runtime's line to the kernel, apart from how it is carried. See docs/worker-protocol.md."""
 
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 Message = dict[str, Any]
+
+# Each kind of effect, and how it finishes: in the kernel's reply, after a wait for which the turn may park, or when
+# the pod reports the outcome of its own work.
+EFFECTS: dict[str, Literal["at once", "slow", "in pod"]] = {
+    "spawn": "at once",
+    "terminate": "at once",
+    "wakeParent": "at once",
+    "gather": "slow",
+    "sleep": "slow",
+    "ask": "slow",
+    "tool": "slow",
+    "escalate": "slow",
+    "poll": "at once",
+    "step": "in pod",
+    "kube": "in pod",
+    "chat": "in pod",
+    "capabilities": "in pod",
+}
 
 
 class LinkError(Exception):

@@ -19,6 +19,7 @@ from procfab_worker.protocol import Fenced, Link, Message
 from procfab_worker.runners.python import PythonRunner
 from procfab_worker.runtime import Worker
 from procfab_worker.testing.clock import Clock
+from procfab_worker.testing.effects import StandInEffects
 from procfab_worker.testing.kernel import Kernel
 from procfab_worker.testing.process import Process, Request, Spawned
 from procfab_worker.testing.replay import Replayer
@@ -93,7 +94,9 @@ class Harness:
         self._clock = Clock(self._started)
         self._process = Process(self._clock, values.checked(state or {}, "state", limits), resident=resident)
         identity = {"name": name, "type": type or ("Scoped" if resident else "Ephemeral"), "resident": resident}
-        self._kernel = Kernel(self._process, identity, hello, children, specialists, tools, person)
+        may_be_child = identity["type"] == "Ephemeral"
+        self._effects = StandInEffects(self._process, children, specialists, tools, person, has_parent=may_be_child)
+        self._kernel = Kernel(self._process, identity, hello, self._effects)
         granted = _capabilities(children, specialists, tools) | {"escalate": person is not None}
         self._gateway = StandInGateway(models or {}, granted | (capabilities or {}))
         self._kube = StandInKube(kube or {})
@@ -150,7 +153,7 @@ class Harness:
     @property
     def asked(self) -> list[tuple[str, Any]]:
         """Each specialist's name, and its input."""
-        return self._kernel.asked
+        return self._effects.asked
 
     @property
     def alarms(self) -> list[Alarm]:
@@ -160,7 +163,7 @@ class Harness:
     @property
     def parent_wakes(self) -> list[tuple[Any, float]]:
         """Each message, and its delay in seconds."""
-        return self._kernel.parent_wakes
+        return self._effects.parent_wakes
 
     @property
     def kube_calls(self) -> list[tuple[str, str, Any]]:
@@ -175,12 +178,12 @@ class Harness:
     @property
     def tool_calls(self) -> list[tuple[str, Any]]:
         """Each `server/tool`, and its arguments."""
-        return self._kernel.tool_calls
+        return self._effects.tool_calls
 
     @property
     def questions(self) -> list[tuple[str, Any]]:
         """Each question to a person, and its options."""
-        return self._kernel.questions
+        return self._effects.questions
 
     @property
     def output(self) -> str:
@@ -230,10 +233,13 @@ def _capabilities(children: Iterable[str], specialists: Iterable[str], tools: It
     pairs = (name.partition("/")[::2] for name in tools)
     return {
         "tools": [{"server": s, "name": n, "description": "", "inputSchema": {"type": "object"}} for s, n in pairs],
+        "toolInstructions": [],
         "toolErrors": [],
         "delegates": [{"name": name, "task": None, "inputSchema": None} for name in children],
         "specialists": [{"name": name, "task": None, "inputSchema": None} for name in specialists],
         "kubernetes": [],
+        "fallbackModels": [],
+        "agent": {"parameters": {}, "without": [], "patience": 300},
     }
 
 

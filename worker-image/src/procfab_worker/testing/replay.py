@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Set
 
-from procfab_worker.protocol import Fenced, Message
+from procfab_worker.protocol import Fenced, Message, Refused
 from procfab_worker.testing.kernel import Kernel
 
 REMEDY = (
@@ -24,13 +24,18 @@ class Replayer:
         self._asked = asked
         self._earlier: set[str] = set()  # the effects of this turn's earlier runs
         self._first_ending: Message | None = None
+        self._was_refused = False  # the failure that follows is the kernel's doing, and not the handler's
 
     async def call(self, name: str, body: Message) -> Message:
-        if name in ("commit", "fail"):
+        if name in ("commit", "fail") and not self._was_refused:
             self._check_ending(_ending(name, body))
-        reply = await self._kernel.call(name, body)
+        try:
+            reply = await self._kernel.call(name, body)
+        except Refused:
+            self._was_refused, self._first_ending = True, None
+            raise
         if name == "next":
-            self._earlier = set(self._kernel.turn.effects)
+            self._earlier, self._was_refused = set(self._kernel.turn.effects), False
         elif reply.get("finished") and self._may_interrupt():
             raise Fenced("replay")
         return reply

@@ -42,8 +42,8 @@ class Calls:
         self.arguments = arguments
 
 
-async def play(stand_in: object, input: Any, name: str) -> tuple[float, Message]:
-    """How long a stand-in takes over `input`, and how it ends."""
+async def play(stand_in: object, input: Any, name: str, success: str = "") -> tuple[float, Message]:
+    """How long a stand-in takes over `input`, and how it ends. `success` is the message if it answers."""
     ending = await _resolve(stand_in, input)
     if isinstance(ending, Fails):
         exit = {"phase": ending.phase, "reason": ending.reason, "message": ending.message, "result": None}
@@ -51,7 +51,7 @@ async def play(stand_in: object, input: Any, name: str) -> tuple[float, Message]
         ending = ending if isinstance(ending, Succeeds) else Succeeds(ending)
         result = await _resolve(ending.result, input)
         result = values.checked(result, f'the result of stand-in "{name}"', values.Limits())
-        exit = {"phase": "Succeeded", "reason": "Completed", "message": "", "result": result}
+        exit = {"phase": "Succeeded", "reason": "Completed", "message": success, "result": result}
     return durations.seconds(ending.after, "after"), exit
 
 
@@ -69,6 +69,17 @@ async def play_tool(stand_in: object, arguments: Message, name: str) -> tuple[fl
     return seconds, {"value": {"content": [{"type": "text", "text": text}], **structured}}
 
 
+async def play_person(stand_in: object, question: str, options: list[str] | None) -> tuple[float, Message]:
+    """How long a stand-in person takes, and the outcome. To approve with no answer is to say True."""
+    seconds, exit = await play(stand_in, question, "person")
+    if exit["phase"] != "Succeeded":
+        return seconds, {"error": {"type": "Denied", "message": exit["message"]}}
+    answer = exit["result"]
+    if options and answer not in options:
+        raise AssertionError(f"`person` answered {answer!r}, but a person can only choose one of {options}")
+    return seconds, {"value": True if answer is None else answer}
+
+
 class StandInGateway:
     """Each model is a list of replies to give in order, a function of the request, or one reply for every call."""
 
@@ -76,7 +87,7 @@ class StandInGateway:
         self.chats: list[Message] = []
         self._models = models
         limits = {"contextWindow": None, "maxOutputTokens": None}
-        listed = [{"name": name, "api": "OpenAI", "model": name, **limits} for name in models]
+        listed = [{"name": name, "api": "OpenAI", "dialect": "Auto", "model": name, **limits} for name in models]
         self._capabilities = {"models": listed} | capabilities
 
     async def capabilities(self) -> Message:

@@ -9,27 +9,61 @@ import pytest
 import yaml
 
 from e2e.harness import ROOT, Endpoint, kubectl
-from e2e.harness.programs import ENVIRONMENT, KUBECONFIG
+from e2e.harness.programs import ENVIRONMENT, KUBECONFIG, run
 from e2e.harness.waiting import PATIENCE
 from tests.support.manual import blocks
 
 
 @pytest.mark.slow
 def test_getting_started_goes_as_it_says(ns, tmp_path):
-    """Its `sh` blocks install things, which `make e2e` has done. The rest is run, in a namespace of its own."""
     assert Endpoint(ns, "local").exists(), "no local model is served; run `make local-model`"
-    namespace = f"{ns.name}-tutorial"
-    ns.cleanup.callback(kubectl, "delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
-    kubeconfig = shutil.copy(KUBECONFIG, tmp_path)
-    environment = ENVIRONMENT | {"KUBECONFIG": kubeconfig, "PATH": f"{os.environ['PATH']}:{ENVIRONMENT['PATH']}"}
+    follow("getting-started.md", ns, tmp_path, creates=["tutorial"])
+
+
+@pytest.mark.slow
+def test_the_guide_to_a_custom_image_goes_as_it_says(ns, tmp_path):
+    (dockerfile,) = (block for block in blocks(ROOT / "docs/guides/custom-image.md") if block.file == "Dockerfile")
+    dockerfile.save(tmp_path)
+    cluster = ROOT / "e2e/cluster" / (ROOT / ".dev/route").read_text().strip()
+    image, worker = "registry.example.com/worker-semver:1", os.environ["PROCFAB_WORKER_IMAGE"]
+    run(cluster, "build", tmp_path / "Dockerfile", image, "--build-arg", f"WORKER={worker}")
+    run(cluster, "load", image)
+
+    follow("guides/custom-image.md", ns, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_guide_to_a_nightly_job_goes_as_it_says(ns, tmp_path):
+    assert Endpoint(ns, "local").exists(), "no local model is served; run `make local-model`"
+    follow("guides/nightly-job.md", ns, tmp_path)
+
+
+def test_the_guide_to_staging_and_production_goes_as_it_says(ns, tmp_path):
+    follow("guides/staging-and-production.md", ns, tmp_path, creates=["agents-staging", "agents-production"])
+
+
+def follow(page, ns, folder, creates=()):
+    """Saves the page's files and runs its `console` blocks. Its `sh` blocks install things, which the caller has done.
+
+    It starts in the test's namespace, and the namespaces that it `creates` get names of their own.
+    """
+    names = {name: f"{ns.name}-{name}" for name in creates}
+    for namespace in names.values():
+        ns.cleanup.callback(kubectl, "delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
+    kubeconfig = shutil.copy(KUBECONFIG, folder)
+    kubectl("--kubeconfig", kubeconfig, "config", "set-context", "--current", "--namespace", ns.name)
+    path = f"{os.environ['PATH']}:{ENVIRONMENT['PATH']}"
+    environment = ENVIRONMENT | {"KUBECONFIG": kubeconfig, "PATH": path, "checkout": str(ROOT)}
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
-    for block in blocks(ROOT / "docs/getting-started.md"):
+    for block in blocks(ROOT / "docs" / page):
+        for name, namespace in names.items():
+            block = block._replace(text=block.text.replace(name, namespace))
         if block.file:
-            (tmp_path / block.file).write_text(block.text)
-        for command, promised in block._replace(text=block.text.replace("tutorial", namespace)).session:
+            block.save(folder)
+        for command, promised in block.session:
             done = subprocess.run(
-                ["bash", "-c", command], cwd=tmp_path, env=environment, text=True, timeout=2 * PATIENCE, **streams
+                ["bash", "-c", command], cwd=folder, env=environment, text=True, timeout=2 * PATIENCE, **streams
             )
             assert done.returncode == command.endswith("# exits 1"), f"{command}\n{done.stdout}"
             assert ends_with(done.stdout, promised), f"{command}\n{done.stdout}"

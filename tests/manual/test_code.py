@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import symtable
 
@@ -23,6 +24,7 @@ from tests.support.manual import PAGES, ROOT, blocks, prose
 BLOCKS = list(blocks())
 CHART = ROOT / "charts/procfab"
 HELM = ROOT / ".dev/tools/bin/helm"
+KUBECTL = ROOT / ".dev/tools/bin/kubectl"
 FIELDS = {field.alias for field in ContractSpec.model_fields.values()}
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 PROMETHEUS_OPERATOR = ("--api-versions", "monitoring.coreos.com/v1")
@@ -34,15 +36,17 @@ def each(*languages):
 
 
 def test_no_block_is_in_a_language_that_nothing_checks():
-    # Diagrams and output have no language. `make generate` draws the Mermaid.
-    known = ("yaml", "python", "sh", "console", "promql", "mermaid", "")
+    # Sketches and output have no language. `make generate` draws the state diagrams.
+    known = ("yaml", "python", "sh", "console", "promql", "dockerfile", "mermaid", "")
     assert [block.place for block in BLOCKS if block.language not in known] == []
 
 
 @each("yaml")
-def test_yaml_is_a_manifest_a_part_of_a_contract_a_template_or_the_charts_values(block, tmp_path):
+def test_yaml_is_a_manifest_a_part_of_a_contract_a_template_a_kustomization_or_the_charts_values(block, tmp_path):
     if block.is_manifest:
         check_manifests(block.text, tmp_path)
+    elif block.is_kustomization:
+        check_manifests(kustomize(block, tmp_path), tmp_path)
     elif "{{" in block.text:
         (tmp_path / "templates").mkdir()
         (tmp_path / "templates/example.yaml").write_text(block.text)
@@ -63,6 +67,17 @@ def test_queries_parse(block, tmp_path):
     rules = {"groups": [{"name": "example", "rules": [{"record": "example", "expr": block.text}]}]}
     (file := tmp_path / "rules.yaml").write_text(json.dumps(rules))
     subprocess.run([ROOT / ".dev/prometheus/usr/bin/promtool", "check", "rules", file], check=True)
+
+
+@each("dockerfile")
+def test_a_dockerfile_has_sound_commands_and_ends_as_the_workers_user(block):
+    """e2e/test_manual.py builds it."""
+    steps = [line.split(maxsplit=1) for line in block.text.replace("\\\n", "").splitlines() if line[0] != "#"]
+    assert {instruction for instruction, _ in steps} <= {"ARG", "FROM", "USER", "RUN", "COPY", "ENV"}
+    assert f"\n{' '.join(steps[-1])}\n" in (ROOT / "worker-image/Dockerfile").read_text()
+    assert steps[-1][0] == "USER"
+    for script in (re.sub(r"^--mount=\S+", "", rest) for instruction, rest in steps if instruction == "RUN"):
+        subprocess.run(["bash", "-n"], input=script, text=True, check=True)
 
 
 @each("python")
@@ -92,6 +107,18 @@ def test_commands_in_prose_exist(page):
 
 def render(chart, *options):
     done = subprocess.run([HELM, "template", "procfab", chart, *options], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def kustomize(block, folder):
+    """Renders a kustomization beside the other files of its page, and the component."""
+    for other in blocks(ROOT / block.place.partition(":")[0]):
+        if other.file:
+            other.save(folder)
+    shutil.copytree(ROOT / "kustomize", folder / "procfab")
+    command = [KUBECTL, "kustomize", (folder / block.file).parent]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

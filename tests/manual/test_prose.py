@@ -28,6 +28,15 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
 
 
+def test_links_into_the_released_manual_still_work():
+    """To move a section, leave its heading behind with a pointer."""
+    _, *released = (ROOT / "tests/manual/released-links.txt").read_text().splitlines()
+    files = {link for link in released if (ROOT / link).is_file()}
+    headings = {f"{page.relative_to(ROOT)}#{anchor}" for page in PAGES for anchor in anchors(page)}
+    assert released
+    assert [link for link in released if link not in files | headings] == []
+
+
 @each_page
 def test_the_rows_of_a_table_have_as_many_cells_as_its_heading(page):
     for table in re.findall(r"(?:^\|.*\n)+", prose(page), re.MULTILINE):
@@ -48,8 +57,9 @@ def test_the_tests_source_files_and_metrics_that_it_names_exist():
     assert [name for name in re.findall(r"`procfab_(\w+?)(?:_total)?`", text) if name not in code] == []
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {target for target, _ in links(ROOT / "README.md")}
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_the_readme_and_the_index_lead_to_every_page(index):
+    linked = {ROOT / index, *(target for target, _ in links(ROOT / index))}
     assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in linked] == []
 
 

@@ -18,13 +18,22 @@ class Block(NamedTuple):
     @property
     def file(self):
         """The name in a comment on its first line, under which a reader is to save it."""
-        named = re.match(r"# (\S+\.\w+)\n", self.text)
+        named = re.match(r"# (\S+\.\w+|Dockerfile)\n", self.text)
         return named and named[1]
 
     @property
+    def is_kustomization(self):
+        return Path(self.file or "").name == "kustomization.yaml"
+
+    @property
     def is_manifest(self):
-        """Whole objects, as opposed to a part of a spec, a chart's values or a template."""
-        return self.language == "yaml" and "apiVersion:" in self.text and "{{" not in self.text
+        """Whole objects, as opposed to a part of a spec, a chart's values, a template or a kustomization."""
+        is_plain = "{{" not in self.text and not self.is_kustomization
+        return self.language == "yaml" and "apiVersion:" in self.text and is_plain
+
+    def save(self, folder):
+        (path := folder / self.file).parent.mkdir(exist_ok=True)
+        path.write_text(self.text)
 
     @property
     def session(self):

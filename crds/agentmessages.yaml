@@ -97,7 +97,7 @@ spec:
                       description: Why, in one CamelCase word.
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: Why, in a sentence.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -162,7 +162,7 @@ spec:
                 description: When it ended.
               store:
                 type: string
-                description: The store that wrote this status.
+                description: The ID of the store that wrote this status.
               phase:
                 enum:
                 - Pending
@@ -170,7 +170,7 @@ spec:
                 - Succeeded
                 - Failed
                 type: string
-                description: Where the request is.
+                description: The request's phase.
             type: object
             description: What the operator has seen.
             default:

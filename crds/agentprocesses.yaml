@@ -90,8 +90,8 @@ spec:
                 - Reviewer
                 - Recovery
                 type: string
-                description: 'Scoped takes messages, and a Specialist asks too. The others take only their input. Default:
-                  Ephemeral.'
+                description: 'Scoped takes messages, and Specialist takes messages and asks. The other types take only their
+                  input. Default: Ephemeral.'
                 x-kubernetes-validations:
                 - message: type is immutable; delete the object and create it again
                   rule: self == oldSelf
@@ -107,7 +107,7 @@ spec:
                 maxLength: 32
                 pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
                 type: string
-                description: How long a pod outlives its last work. Overrides the contract's.
+                description: How long a pod is kept after its last work. Overrides the contract's.
               expireAfterIdle:
                 maxLength: 32
                 pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
@@ -135,7 +135,7 @@ spec:
                 required:
                 - cron
                 type: object
-                description: Sends a resident a request at set times. A tick is skipped while the last is open.
+                description: Sends a resident a request at set times. A tick is skipped while the previous tick is open.
               model:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -169,7 +169,7 @@ spec:
                 type: object
                 description: Lowers the contract's budget for each request.
               suspend:
-                description: No turns and no pod until it is false again. Deadlines stop meanwhile.
+                description: While true, the process takes no turns and has no pod. Deadlines stop meanwhile.
                 type: boolean
               terminate:
                 description: Ends the process and its descendants.
@@ -214,7 +214,7 @@ spec:
                       description: Why, in one CamelCase word.
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: Why, in a sentence.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -279,7 +279,7 @@ spec:
                 description: When it ended.
               store:
                 type: string
-                description: The store that wrote this status.
+                description: The ID of the store that wrote this status.
               phase:
                 enum:
                 - Pending
@@ -290,7 +290,7 @@ spec:
                 - Failed
                 - Terminated
                 type: string
-                description: Where it is in its life.
+                description: The process's phase.
               pod:
                 type: string
                 description: Its pod, while it has one.
@@ -364,7 +364,7 @@ spec:
                     description: Why, in one stable CamelCase word.
                     type: string
                   message:
-                    description: Why, for a person.
+                    description: Why, in a sentence.
                     type: string
                   finishedAt:
                     description: When it ended.
@@ -383,7 +383,7 @@ spec:
                 description: When its schedule fires next.
               revision:
                 type: integer
-                description: How far its store had got. A store that is behind this was restored from a backup.
+                description: The process's revision in the store. A store with a lower revision was restored from a backup.
             type: object
             description: What the operator has seen.
             default:

@@ -138,7 +138,7 @@ spec:
                 - Anthropic
                 type: string
               baseURL:
-                description: As that API's own SDK takes it.
+                description: The API's base URL, as its official SDK takes it.
                 maxLength: 2048
                 pattern: ^https?://[^\s/@?#]+(/[^\s#]*)?$
                 type: string
@@ -151,7 +151,7 @@ spec:
                 description: 'Which of OpenAI''s APIs `ctx.chat` and the built-in agent speak. Auto starts with chat completions,
                   and changes
 
-                  to Responses when the provider asks for that. Default: Auto.'
+                  to Responses when the provider asks for Responses. Default: Auto.'
                 enum:
                 - Auto
                 - Chat
@@ -233,7 +233,7 @@ spec:
                       description: Why, in one CamelCase word.
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: Why, in a sentence.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.

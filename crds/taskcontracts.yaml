@@ -107,7 +107,7 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                 type: object
-                description: All that the worker is told, beside its input.
+                description: What the worker is told, besides its task and its input.
               capabilities:
                 properties:
                   kubernetes:
@@ -260,7 +260,7 @@ spec:
                     maxItems: 64
                     type: array
                   egress:
-                    description: NetworkPolicy egress rules, beyond DNS, the kernel and the API server. They must lie within
+                    description: NetworkPolicy egress rules, beyond DNS, the operator and the API server. They must lie within
                       the ceiling.
                     items:
                       properties:
@@ -420,7 +420,7 @@ spec:
                         maxProperties: 16
                         type: object
                     type: object
-                    description: The pod's resources, laid over the chart's defaults.
+                    description: The pod's resources. The chart's defaults fill in what is left out.
                   deadline:
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
@@ -463,7 +463,8 @@ spec:
                         type: integer
                         description: Turns taken.
                     type: object
-                    description: What one request may spend, with its descendants. Zero forbids. The chart sets the defaults.
+                    description: What one request may spend, with its descendants. Zero allows nothing. The chart sets the
+                      defaults.
                   dailyBudget:
                     properties:
                       tokens:
@@ -502,7 +503,7 @@ spec:
                         message:
                           maxLength: 1000
                           type: string
-                          description: What the worker is told when it is not.
+                          description: What the worker is told when the rule is false.
                       required:
                       - rule
                       type: object
@@ -660,7 +661,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       without:
-                        description: Its own tools to leave out. `cancel_alarm` goes with `set_alarm`.
+                        description: The built-in tools to leave out. `cancel_alarm` goes with `set_alarm`.
                         items:
                           enum:
                           - ask_person
@@ -699,7 +700,7 @@ spec:
                     type: integer
                     description: Pods of this contract at once; further work queues. The chart sets the default.
                   idleTimeout:
-                    description: 'How long a pod outlives its last work. Default: 60s.'
+                    description: 'How long a pod is kept after its last work. Default: 60s.'
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d)){1,5}$
                     type: string
@@ -923,7 +924,7 @@ spec:
                       description: Why, in one CamelCase word.
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: Why, in a sentence.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -951,7 +952,7 @@ spec:
                     type: integer
                   message:
                     type: string
-                    description: Why the rest are not.
+                    description: Why the other warm pods are not ready.
                 required:
                 - ready
                 type: object
@@ -965,8 +966,7 @@ spec:
                 items:
                   type: string
                 type: array
-                description: 'What is unlikely to be meant, although the contract can run: a grant that matches none of its
-                  server''s tools.'
+                description: 'Likely mistakes that do not stop the contract: a grant that matches none of its server''s tools.'
             type: object
             description: What the operator has seen.
             default:

@@ -164,7 +164,7 @@ spec:
                       description: Why, in one CamelCase word.
                       type: string
                     message:
-                      description: Why, for a person.
+                      description: Why, in a sentence.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -193,7 +193,7 @@ spec:
                   type: string
                 maxItems: 1000
                 type: array
-                description: Their names, sorted.
+                description: The names of its tools, sorted.
               toolProblems:
                 items:
                   properties:

@@ -81,12 +81,12 @@ class ModelEndpointSpec(Listing):
     api: Literal["OpenAI", "Anthropic"]
     """The API that it speaks."""
     base_url: Url = Field(alias="baseURL")
-    """As that API's own SDK takes it."""
+    """The API's base URL, as its official SDK takes it."""
     model: str = Field(min_length=1, max_length=256)
     """The provider's name for the model."""
     dialect: Literal["Auto", "Chat", "Responses"] = "Auto"
     """Which of OpenAI's APIs `ctx.chat` and the built-in agent speak. Auto starts with chat completions, and changes
-    to Responses when the provider asks for that."""
+    to Responses when the provider asks for Responses."""
     parameters: Parameters = Field({})
     """Body fields for the calls that do not set them, such as `reasoning_effort`."""
     price: Price | None = None

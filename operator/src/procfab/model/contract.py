@@ -114,7 +114,7 @@ class Capabilities(Model):
     secrets: list[Secret] = Field([], max_length=64)
     """Secret values that its pod is given."""
     egress: list[EgressRule] = Field([], max_length=32)
-    """NetworkPolicy egress rules, beyond DNS, the kernel and the API server. They must lie within the ceiling."""
+    """NetworkPolicy egress rules, beyond DNS, the operator and the API server. They must lie within the ceiling."""
 
 
 class Resources(Model):
@@ -144,13 +144,13 @@ class Constraints(Model):
     rules: list[str] = Field([], max_length=100)
     """Prose for the worker, in `ctx.rules`."""
     resources: Resources = Resources()
-    """The pod's resources, laid over the chart's defaults."""
+    """The pod's resources. The chart's defaults fill in what is left out."""
     deadline: PositiveDuration | None = None
     """The time for one request, from its first turn. The chart sets the default."""
     stall_timeout: PositiveDuration | None = None
     """A turn that makes no `ctx` call for this long is a failed attempt."""
     budget: Budget = Budget()
-    """What one request may spend, with its descendants. Zero forbids. The chart sets the defaults."""
+    """What one request may spend, with its descendants. Zero allows nothing. The chart sets the defaults."""
     daily_budget: ModelBudget = ModelBudget()
     """What all requests of this contract may spend, with their descendants, in any 24 hours."""
     max_depth: int | None = Field(None, ge=0, le=32)
@@ -163,7 +163,7 @@ class Check(Model):
     rule: str = Field(min_length=1, max_length=4096)
     """A CEL expression over `result` and `input` that must be true."""
     message: str | None = Field(None, max_length=1000)
-    """What the worker is told when it is not."""
+    """What the worker is told when the rule is false."""
 
 
 class Success(Model):
@@ -231,7 +231,7 @@ class ContractSpec(Model):
     task: str = Field(min_length=1)
     """What the worker must do, in prose."""
     context: Context = Context()
-    """All that the worker is told, beside its input."""
+    """What the worker is told, besides its task and its input."""
     capabilities: Capabilities = Capabilities()
     """What it may touch. What is not listed is denied."""
     constraints: Constraints = Constraints()

@@ -47,23 +47,23 @@ class ProcessSpec(Model):
     contract: Name = Field(json_schema_extra=immutable("contract"))
     """The TaskContract to run, in this namespace."""
     type: ProcessType = Field(ProcessType.EPHEMERAL, json_schema_extra={**immutable("type"), "x-default": "Ephemeral"})
-    """Scoped takes messages, and a Specialist asks too. The others take only their input."""
+    """Scoped takes messages, and Specialist takes messages and asks. The other types take only their input."""
     input: AnyJson = None
     """Any JSON: the first request. Immutable."""
     resident: bool = False
     """Whether a Scoped process stays for the next request. A Specialist always does."""
     idle_timeout: Duration | None = None
-    """How long a pod outlives its last work. Overrides the contract's."""
+    """How long a pod is kept after its last work. Overrides the contract's."""
     expire_after_idle: PositiveDuration | None = None
     """A resident succeeds after this long without a request."""
     schedule: Schedule | None = None
-    """Sends a resident a request at set times. A tick is skipped while the last is open."""
+    """Sends a resident a request at set times. A tick is skipped while the previous tick is open."""
     model: Name | None = None
     """Which of the contract's models is the default."""
     budget: Budget = Budget()
     """Lowers the contract's budget for each request."""
     suspend: bool = False
-    """No turns and no pod until it is false again. Deadlines stop meanwhile."""
+    """While true, the process takes no turns and has no pod. Deadlines stop meanwhile."""
     terminate: bool = False
     """Ends the process and its descendants."""
     ttl_after_finished: Duration | None = None

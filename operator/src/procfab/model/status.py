@@ -22,7 +22,7 @@ class Condition(Model):
     reason: str
     """Why, in one CamelCase word."""
     message: str
-    """Why, for a person."""
+    """Why, in a sentence."""
     last_transition_time: Timestamp
     """When `status` last changed."""
     observed_generation: int
@@ -48,7 +48,7 @@ class Warm(Model):
     ready: int
     """Unclaimed pods that are running."""
     message: str | None = None
-    """Why the rest are not."""
+    """Why the other warm pods are not ready."""
 
 
 class ContractStatus(Status):
@@ -57,7 +57,7 @@ class ContractStatus(Status):
     reach: list[str] = Field(default_factory=list)
     """Every contract that this one can cause to run: as delegate, specialist, hook, reviewer or recovery."""
     warnings: list[str] | None = None
-    """What is unlikely to be meant, although the contract can run: a grant that matches none of its server's tools."""
+    """Likely mistakes that do not stop the contract: a grant that matches none of its server's tools."""
 
 
 class ToolProblem(Model):
@@ -73,7 +73,7 @@ class ToolServerStatus(Status):
     tool_count: int | None = None
     """How many tools it offered when it last answered."""
     tools: list[str] | None = Field(None, max_length=MAX_TOOL_NAMES)
-    """Their names, sorted."""
+    """The names of its tools, sorted."""
     tool_problems: list[ToolProblem] | None = Field(None, max_length=MAX_TOOL_PROBLEMS)
     """The entries of its list that were mended or left out."""
 
@@ -109,7 +109,7 @@ class RunStatus(Status):
     finished_at: Timestamp | None = None
     """When it ended."""
     store: str | None = None
-    """The store that wrote this status."""
+    """The ID of the store that wrote this status."""
 
 
 class Limits(Budget):
@@ -134,14 +134,14 @@ class LastRequest(Model):
     reason: str
     """Why, in one stable CamelCase word."""
     message: str
-    """Why, for a person."""
+    """Why, in a sentence."""
     finished_at: Timestamp
     """When it ended."""
 
 
 class ProcessStatus(RunStatus):
     phase: Phase | None = None
-    """Where it is in its life."""
+    """The process's phase."""
     pod: str | None = None
     """Its pod, while it has one."""
     progress: str | None = None
@@ -155,9 +155,9 @@ class ProcessStatus(RunStatus):
     next_tick: Timestamp | None = None
     """When its schedule fires next."""
     revision: int | None = None
-    """How far its store had got. A store that is behind this was restored from a backup."""
+    """The process's revision in the store. A store with a lower revision was restored from a backup."""
 
 
 class MessageStatus(RunStatus):
     phase: Literal["Pending", "Running", "Succeeded", "Failed"] | None = None
-    """Where the request is."""
+    """The request's phase."""

@@ -123,7 +123,7 @@ class Agent(Model):
     parameters: Parameters = Field({})
     """Options for each of its model calls, as `ctx.chat` takes them, such as `temperature`."""
     without: list[AgentTool] = Field([], max_length=32)
-    """Its own tools to leave out. `cancel_alarm` goes with `set_alarm`."""
+    """The built-in tools to leave out. `cancel_alarm` goes with `set_alarm`."""
     patience: Duration = "5m"
     """How long it waits for a provider that is unavailable, but at most half of the time to its deadline."""
 
@@ -164,7 +164,7 @@ class Worker(Model):
     max_pods: Positive | None = None
     """Pods of this contract at once; further work queues. The chart sets the default."""
     idle_timeout: Duration = "60s"
-    """How long a pod outlives its last work."""
+    """How long a pod is kept after its last work."""
     start_timeout: PositiveDuration = "5m"
     """A pod that cannot start is a failed attempt (`StartFailed`) after this."""
     workspace: Workspace | None = None

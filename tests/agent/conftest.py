@@ -1,6 +1,12 @@
 import pytest
 
+from procfab_worker.gateway import client
 from tests.agent.rig import Rig
+
+
+@pytest.fixture(autouse=True)
+def _short_backoff(monkeypatch):
+    monkeypatch.setattr(client, "FIRST_BACKOFF_SECONDS", 0.005)
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from procfab.model.records import OutputChunk
 from procfab_worker.gateway.client import HttpGateway
 from tests.support.world import World
 from tests.tools.rig import Admin, Hosted
+from tests.worker.loopback import reserved_port
 
 AGENT = "procfab_worker.runners.agent"
 
@@ -46,7 +47,7 @@ class Rig:
         self._folder = folder
         self._stack = stack
         self._callers = {}
-        self._port = 0
+        self._port = stack.enter_context(reserved_port())
 
     @classmethod
     @asynccontextmanager
@@ -73,7 +74,6 @@ class Rig:
         self._site = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await self._site.setup()
         await web.TCPSite(self._site, "127.0.0.1", self._port).start()
-        self._port = self._site.addresses[0][1]
 
     async def stop_gateway(self):
         await self._site.cleanup()

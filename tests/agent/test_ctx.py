@@ -8,6 +8,7 @@ from procfab.kernel.calls import model_calls
 from procfab.store.connection import StoreError
 from procfab_worker import BackgroundCall, Denied, Invalid, ModelError, ToolError
 from procfab_worker.gateway import client
+from procfab_worker.protocol.http import Client, Unreachable
 from tests.agent.rig import call, calls, says
 from tests.support.world import hang
 
@@ -140,7 +141,17 @@ async def test_a_broken_stream_is_called_again_and_its_text_taken_back(rig, mode
     assert await rig.output() == "> the real thing"
 
 
-async def test_a_call_outlives_a_restart_of_the_gateway(rig, world):
+async def test_a_call_outlives_a_restart_of_the_gateway(rig, monkeypatch):
+    request, found_nobody = Client.request, asyncio.Event()
+
+    async def watched(*arguments):
+        try:
+            return await request(*arguments)
+        except Unreachable:
+            found_nobody.set()
+            raise
+
+    monkeypatch.setattr(Client, "request", watched)
     rig.provider.script(says("a false start", hold=2), says("the real thing"))
     running = asyncio.create_task(outcome(rig, streams))
     async with asyncio.timeout(60):
@@ -148,7 +159,7 @@ async def test_a_call_outlives_a_restart_of_the_gateway(rig, world):
             await asyncio.sleep(0.002)
 
     await rig.stop_gateway()
-    await asyncio.sleep(0.2)  # so that it also finds nothing listening
+    await found_nobody.wait()
     await rig.start_gateway()
 
     assert await running == "the real thing"

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import socket
+import sys
 from typing import NamedTuple
 
 HANG_UP = object()
@@ -58,6 +60,18 @@ class Server:
                     writer.write(answer)
                     return
                 writer.write(_response(*answer))
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """A port for a server that starts later. Meanwhile it refuses connections, and Linux gives it to no one else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":  # elsewhere the server could not bind beside it
+            holder.close()
+        yield port
 
 
 def in_turn(*answers):

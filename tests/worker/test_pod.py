@@ -5,7 +5,6 @@ import compileall
 import contextlib
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections import Counter
@@ -15,7 +14,7 @@ import pytest
 
 from procfab_worker.protocol import Fenced, TurnOver
 from procfab_worker.runners.python import PythonRunner
-from tests.worker.loopback import Server
+from tests.worker.loopback import Server, reserved_port
 from tests.worker.peer import Peer
 
 SLEEPER = """
@@ -294,8 +293,7 @@ def on_input(ctx, input):
     connection.request("POST", "/hello", "{}")
     return json.load(connection.getresponse())["task"]
 """
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
     peer = Peer(hello={"script": script})
-    assert await ending(await start(peer, PROCFAB_PROXY=address)) == (0, "")
+    with reserved_port() as port:
+        assert await ending(await start(peer, PROCFAB_PROXY=f"127.0.0.1:{port}")) == (0, "")
     assert peer.ending["answer"] == "Count."

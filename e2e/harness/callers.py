@@ -86,11 +86,13 @@ class Application:
                     yield event
                     event = {}
 
-    def _open(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> HTTPResponse:
+    def connect(self) -> HTTPConnection:
         if self._tls:
-            connection: HTTPConnection = HTTPSConnection(self._address, context=self._tls, timeout=PATIENCE)
-        else:
-            connection = HTTPConnection(self._address, timeout=PATIENCE)
+            return HTTPSConnection(self._address, context=self._tls, timeout=PATIENCE)
+        return HTTPConnection(self._address, timeout=PATIENCE)
+
+    def _open(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> HTTPResponse:
+        connection = self.connect()
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers = {"Authorization": f"Bearer {self.token}", "Connection": "close"} | headers
         connection.request(method, path if path[0] == "/" else f"/v1/namespaces/{self.ns.name}/{path}", body, headers)

@@ -13,9 +13,7 @@ import yaml
 from e2e.harness.api import Api, Object, collection
 from e2e.harness.history import History
 from e2e.harness.programs import kubectl
-from e2e.harness.resources import Contract, Message, Process
-
-_PRELUDE = Path(__file__).with_name("prelude.py").read_text()
+from e2e.harness.resources import Contract, Message, Pod, Process
 
 ECHO = """
     async def on_input(ctx, input):
@@ -29,6 +27,8 @@ HOLD = """
 
 
 class Namespace:
+    prelude = Path(__file__).with_name("prelude.py").read_text()
+
     def __init__(self, api: Api, prefix: str = "e2e", *, standing: str | None = None) -> None:
         """`standing` is one that the development ceiling names. It stays, and only what the test created goes."""
         self.api = api
@@ -72,12 +72,15 @@ class Namespace:
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         return kubectl("--namespace", self.name, *arguments, stdin=stdin)
 
+    def release(self, pod: Pod) -> None:
+        self.kubectl("exec", pod.name, "-c", "worker", "--", "sh", "-c", ": >/tmp/released")
+
     def contract(
         self, name: str, script: str | None = ECHO, *, delegates: tuple[str, ...] = (), **spec: Any
     ) -> Contract:
         """The script may use the names in `prelude.py`. Other arguments are fields of the spec."""
         if script:
-            spec["worker"] = {"script": _PRELUDE + dedent(script)} | spec.get("worker", {})
+            spec["worker"] = {"script": self.prelude + dedent(script)} | spec.get("worker", {})
         if delegates:
             spec["capabilities"] = {"delegates": [{"contract": d} for d in delegates]} | spec.get("capabilities", {})
         self.create("TaskContract", name, spec={"task": "Do as the script says."} | spec)

@@ -54,12 +54,12 @@ class Pod(Resource):
 
     def release(self) -> None:
         """Lets the handler past its `await hold(ctx)`."""
-        self.namespace.kubectl("exec", self.name, "-c", "worker", "--", "sh", "-c", ": >/tmp/released")
+        self.namespace.release(self)
 
     def log(self) -> str:
         """A worker may be at work before its node has noticed it, and until then the node refuses its log."""
         eventually(lambda: self.get()["status"]["phase"] != "Pending", f"the node to notice {self}")
-        return self.namespace.kubectl("logs", self.name)
+        return self.namespace.api.call("GET", f"{self.path}/log?container=worker")
 
     def kill(self) -> None:
         self.delete(gracePeriodSeconds=0)

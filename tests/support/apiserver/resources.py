@@ -68,7 +68,9 @@ def discovery(resources, path):
     if path == "/api":
         return {"kind": "APIVersions", "versions": ["v1"]}
     if path == "/apis":
-        versions = {r.group: {"groupVersion": r.api_version, "version": r.api_version.split("/")[-1]} for r in resources}
+        versions = {
+            r.group: {"groupVersion": r.api_version, "version": r.api_version.split("/")[-1]} for r in resources
+        }
         groups = [{"name": name, "versions": [v], "preferredVersion": v} for name, v in versions.items() if name]
         return {"kind": "APIGroupList", "groups": groups}
     served = [_describe(resource) for resource in resources if path.split("/", 2)[2:] == [resource.api_version]]

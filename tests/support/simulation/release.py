@@ -5,9 +5,10 @@ import logging
 import signal
 import time
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 
 import yaml
+from pythonjsonlogger.json import JsonFormatter
 
 from e2e import harness
 from e2e.harness.programs import run
@@ -15,8 +16,7 @@ from e2e.harness.release import NAMESPACE
 from procfab.kube import watching
 from procfab.model.fields import seconds
 from procfab.model.settings import Settings
-from procfab.reconciler import pods
-from procfab.server import logs, main
+from procfab.server import main
 from procfab.store.sqlite import SqliteStore
 from procfab.validator.lanes import Validator
 from tests.support.apiserver.resources import RESOURCES
@@ -109,7 +109,7 @@ class Release:
         return f"{ADDRESS}:{_PORTS[port]}"
 
     def log(self):
-        return "".join(f"{logs.formatter().format(record)}\n" for record in self.records)
+        return "".join(f"{JsonFormatter().format(record)}\n" for record in self.records)
 
     def metrics(self):
         connection = self._cluster.connect(f"{ADDRESS}:{main.METRICS_PORT}")
@@ -118,11 +118,11 @@ class Release:
             return response.read().decode()
 
     def _fit_into_simulation(self, monkeypatch):
-        """Replaces what the operator takes from its pod, and the clocks that are defaults of parameters."""
+        """Replaces what the operator takes from its pod."""
         real_kernel = main.Kernel
 
         def kernel(store, settings, **options):
-            made = real_kernel(store, settings, self._loop.wall_time, **options)
+            made = real_kernel(store, settings, **options)
             made.validator = _shared_validator(seconds(settings.limits.check_time))
             return made
 
@@ -138,8 +138,6 @@ class Release:
         monkeypatch.setattr(main, "open_store", open_store)
         monkeypatch.setattr(main.signal, "signal", lambda *_: None)
         monkeypatch.setattr(watching, "_TOKEN", self._token_file)
-        for module, name in ((main, "Catalogue"), (main, "Throttles"), (pods, "Warnings")):
-            monkeypatch.setattr(module, name, partial(getattr(module, name), clock=self._loop.time))
         handler, logger = logging.Handler(), logging.getLogger("procfab")
         handler.emit = self.records.append
         monkeypatch.setattr(logger, "handlers", [handler])

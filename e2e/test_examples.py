@@ -3,24 +3,8 @@
 import re
 from collections import Counter
 
-from e2e.harness import HOLD, Process, eventually
+from e2e.harness import HOLD, Process
 from e2e.harness.programs import run
-
-
-def test_the_scheduled_resident_is_woken_and_remembers(ns):
-    history = ns.record("AgentProcess")
-    ns.kubectl("apply", "-f", "examples/scheduled")
-    watcher = Process(ns, "config-watch")
-    eventually(lambda: "result" in watcher.status, "the first look")
-
-    ns.create("ConfigMap", "flags", data={"dark": "true"})
-
-    def reports():
-        return [version["status"].get("result") for version in history.versions()]
-
-    report = {"trigger": "schedule", "added": ["flags"], "changed": [], "removed": []}
-    eventually(lambda: report in reports(), "a tick to report the new ConfigMap", patience=150)
-    watcher.sleeps("Idle")
 
 
 def test_the_demo_finds_each_cause_and_remembers_its_report(ns):

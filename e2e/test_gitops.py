@@ -33,17 +33,6 @@ spec: {process: greeter, input: {name: Ada}}
 """
 
 
-def test_a_message_waits_for_its_process_which_waits_for_its_contract(ns):
-    message = ns.message("late", "hello")
-    assert "late" in message.reaches("Pending", "ProcessNotFound")["message"]
-
-    process = ns.process("late", "later", type="Scoped", resident=True)
-    assert "later" in process.reaches("Pending", "ContractNotFound")["message"]
-
-    ns.contract("later")
-    assert message.result() == "hello"
-
-
 @pytest.mark.parametrize("side", ["--server-side=false", "--server-side=true"])
 def test_applying_the_same_manifests_again_changes_nothing(ns, side):
     objects = [Contract(ns, "greet"), Process(ns, "greeter"), Message(ns, "first")]

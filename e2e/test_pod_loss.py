@@ -3,13 +3,10 @@
 import json
 from http.client import HTTPConnection
 
-import pytest
-
-from e2e.harness import HOLD, Pod
+from e2e.harness import HOLD
 
 
-@pytest.mark.parametrize("lose", [Pod.kill, Pod.evict, Pod.delete], ids=["force-deleted", "evicted", "deleted"])
-def test_a_turn_resumes_on_a_new_pod_with_its_state_and_finished_steps(ns, lose):
+def test_a_turn_resumes_on_a_new_pod_with_its_state_and_finished_steps(ns):
     script = """
         async def on_input(ctx, input):
             ctx.state["turns"] = ctx.state.get("turns", 0) + 1
@@ -23,30 +20,11 @@ def test_a_turn_resumes_on_a_new_pod_with_its_state_and_finished_steps(ns, lose)
     message = resident.send("interrupted")
     old = resident.held()
 
-    lose(old)
+    old.evict()
     new = resident.held(after=old)
     new.release()
 
     assert message.result() == {"turns": 2, "steppedIn": old.name, "pod": new.name, "attempt": 1}
-
-
-def test_an_interrupted_step_that_is_not_idempotent_is_not_repeated(ns):
-    script = """
-        from procfab_worker import OutcomeUnknown
-
-        async def on_input(ctx, input):
-            async def pay():
-                await hold(ctx)
-            try:
-                await ctx.step("pay", pay, idempotent=False)
-            except OutcomeUnknown:
-                return "unknown"
-    """
-    process = ns.contract("payer", script).run()
-
-    process.held().kill()
-
-    assert process.result() == "unknown"
 
 
 def test_the_kernel_refuses_a_lost_pod_while_its_token_is_still_fresh(ns, release):

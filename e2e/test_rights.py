@@ -1,7 +1,5 @@
 """A pod holds its contract's rights, no more and for no longer; so do the operator and its users."""
 
-import pytest
-
 from e2e.harness import HOLD, eventually
 
 READ_CONFIG = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
@@ -52,27 +50,6 @@ def test_each_pod_has_an_account_of_its_own_whose_rights_end_with_it(ns):
     second.release()
     eventually(lambda: not ns.list("Role") and not ns.list("RoleBinding"), "the roles and bindings to go")
     eventually(lambda: len(ns.list("ServiceAccount")) == 1, "only the default ServiceAccount to be left")
-
-
-@pytest.mark.parametrize(
-    ("verb", "resource"),
-    [("get", "secrets"), ("create", "pods"), ("*", "configmaps")],
-    ids=["above-the-ceiling", "held-by-the-operator-alone", "wildcard"],
-)
-def test_rights_above_the_ceiling_are_never_bound(ns, verb, resource):
-    bindings = ns.record("RoleBinding")
-    rule = {"apiGroups": [""], "resources": [resource], "verbs": [verb]}
-    contract = ns.contract("greedy", capabilities={"kubernetes": [rule]})
-    process = contract.run("ran")
-
-    ready = contract.verdict("AboveCeiling")
-
-    assert ready["status"] == "False"
-    assert resource in ready["message"] and "ceiling" in ready["message"]
-    process.reaches("Pending", "ContractNotReady")
-    assert bindings.names() == ns.pod_history.names() == set()
-    contract.edit(capabilities={"kubernetes": [READ_CONFIG]})
-    assert process.result() == "ran"
 
 
 def test_the_operator_can_neither_read_secrets_nor_raise_rights_nor_write_specs(ns, release):

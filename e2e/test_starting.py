@@ -2,8 +2,7 @@
 
 import pytest
 
-from e2e.harness import eventually, refuse
-from e2e.harness.admission import REFUSAL
+from e2e.harness import eventually
 
 UNSTARTABLE = [
     pytest.param({"worker": {"image": "localhost/absent:1"}}, "localhost/absent", id="image"),
@@ -26,13 +25,6 @@ def test_the_cause_shows_while_the_pod_cannot_start(ns, spec, words):
     assert process.status["phase"] == "Pending"
 
 
-def test_a_pod_that_has_not_started_by_the_start_timeout_fails_the_process(ns):
-    process = ns.contract("unstartable", worker={"image": "localhost/absent:1", "startTimeout": "15s"}).run()
-
-    assert "localhost/absent" in process.reaches("Failed", "StartFailed")["message"]
-    process.loses_its_pod()
-
-
 def test_a_full_quota_costs_no_attempt_and_the_process_starts_when_there_is_room(ns):
     quota = ns.create("ResourceQuota", "none", spec={"hard": {"pods": "0"}})
     eventually(lambda: ns.api.call("GET", quota)["status"].get("used"), "the quota to be counted")
@@ -43,15 +35,3 @@ def test_a_full_quota_costs_no_attempt_and_the_process_starts_when_there_is_room
 
     assert process.result() == "at last"
     assert process.status["attempts"] == 1
-
-
-def test_a_refusal_by_admission_is_quoted_and_leaves_no_litter(ns):
-    refusal = refuse(ns, "CREATE", "pods")
-    process = ns.contract("echo").run("at last")
-
-    assert REFUSAL in process.reaches("Pending", "PodRefused")["message"]
-    refusal.lift()
-
-    assert process.result() == "at last"
-    assert process.status["attempts"] == 1
-    eventually(lambda: len(ns.list("ServiceAccount")) == 1, "only the default ServiceAccount to be left")

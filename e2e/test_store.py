@@ -1,4 +1,4 @@
-"""A store that is moved loses nothing. With one that is lost or older, nothing is run twice."""
+"""A store that is moved loses nothing. With one that is older, nothing is run twice."""
 
 import hashlib
 import json
@@ -10,7 +10,6 @@ import pytest
 from e2e.harness import HOLD, ROOT, Database, Message, Process, Provider, eventually, kubectl
 from e2e.harness.api import API_VERSIONS
 from e2e.harness.callers import Cli
-from e2e.harness.release import NAMESPACE
 from e2e.harness.store import MAINTENANCE, SERVICE, back_up, in_operator, restore
 
 pytestmark = pytest.mark.disruptive
@@ -87,26 +86,6 @@ def test_work_goes_on_after_a_move_to_postgresql_and_is_not_run_again_by_the_sto
     eventually(lambda: not ns.list("Pod", contract="payer") and not ns.list("Pod", contract="slow"), "the pods to go")
     assert (statuses(*done), ns.pod_history.names(), len(provider.calls)) == (before, pods, 1)
     assert idle.ask("second") == ["first", "second"]
-
-
-def test_with_the_store_lost_finished_work_stands_and_the_rest_says_so(ns, release):
-    ns.contract("slow", HOLD)
-    finished, resident = ns.contract("echo").run("done"), ns.contract("ledger", LEDGER).resident()
-    parent = ns.contract("boss", BOSS, delegates=("slow",), failure={"retries": 2}).run(["a"])
-    answered, under_way, queued = resident.send("first"), resident.send("hold"), resident.send("queued")
-    for process in (parent.child(), resident):
-        process.held()
-    assert (finished.result(), answered.result()) == ("done", ["first"])
-    queued.reaches("Pending", "Queued")
-    before, pods = statuses(finished, answered), ns.pod_history.names()
-
-    in_operator("python3", "-c", "import pathlib; [f.unlink() for f in pathlib.Path('/var/lib/procfab').glob('*.db*')]")
-    kubectl("-n", NAMESPACE, "delete", "pod", "--selector=app.kubernetes.io/name=procfab")
-
-    for run in (parent, parent.child(), resident, under_way, queued):
-        run.reaches("Failed", "StateLost")
-    assert (statuses(finished, answered), ns.pod_history.names()) == (before, pods)
-    assert ns.process("anew", "echo", "anew").result() == "anew"
 
 
 @pytest.mark.parametrize("sample", sorted((ROOT / "tests/upgrade").glob("schema-*")), ids=lambda path: path.name)

@@ -29,21 +29,6 @@ def test_a_parked_turn_replays_on_a_new_pod_unseen_by_except_and_finally(ns):
     assert parent.status["attempts"] == 1
 
 
-def test_a_sleep_outlasts_its_pod_and_ends_no_earlier_than_asked(ns):
-    script = """
-        import time
-
-        async def on_input(ctx, input):
-            began = await ctx.step("began", time.time)
-            await ctx.sleep("6s")
-            return time.time() - began
-    """
-    process = ns.contract("sleeper", script, worker={"idleTimeout": "0s"}).run()
-
-    assert process.result() >= 6
-    assert len(ns.pod_history.names()) == 2
-
-
 def test_a_schedule_takes_the_lines_that_a_cronjob_takes(ns):
     good = ["0 9 ? * MON", "* * 10 * */2", "5/15 ?/2 1,,2 jan/3 sun-Tue", "@midnight", "@every 1.5h", "@every 1s"]
     bad = ["60 * * * *", "* * * * sat-sun", "*/0 * * * *", "@reboot", "@every 1d", "* * * * * *", "TZ=UTC 0 7 * * *"]

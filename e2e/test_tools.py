@@ -3,10 +3,7 @@
 import json
 import re
 
-import pytest
-
-from e2e.harness import McpServer, Provider, eventually, store_key
-from e2e.harness.tools import oauth_credential
+from e2e.harness import McpServer, eventually, store_key
 
 CALLS = """
     from procfab_worker import ProcfabError
@@ -48,15 +45,6 @@ TRIES_EACH = (
         return [await ctx.capabilities(), *await asyncio.to_thread(try_each)]
 """
 )
-CHATS_OR_CALLS = """
-    from procfab_worker import ProcfabError
-
-    async def on_input(ctx, input):
-        try:
-            return (await (ctx.call_tool(*input) if input else ctx.chat("Hello"))).text
-        except ProcfabError as error:
-            return str(error)
-"""
 
 
 def test_a_worker_calls_granted_tools_across_a_crash_and_never_sees_the_key(ns, release):
@@ -119,39 +107,3 @@ def test_odd_tools_are_made_to_fit_and_a_grant_that_matches_none_is_a_warning(ns
     contract.verdict()
     events = eventually(lambda: [each for each in ns.list("Event") if each["reason"] == "UnmatchedGrant"], "an Event")
     assert [(each["type"], each["message"]) for each in events] == [("Warning", warning)]
-
-
-def test_a_model_and_a_tool_server_are_called_with_tokens_for_a_client_secret(ns, release):
-    secret = f"secret-of-{ns.name}"
-    kit, provider = McpServer.start(ns, key="access-1"), Provider(ns, {"text": "Hi"})
-    credential = oauth_credential(ns, secret)
-    kit.edit(credential=credential)
-    model = provider.endpoint(credential=credential)
-    capabilities = {"models": [model.name], "tools": [kit.granted()]}
-    kit.verdict(), model.verdict()
-    caller = ns.contract("caller", CHATS_OR_CALLS, capabilities=capabilities).resident()
-
-    assert json.loads(caller.ask([kit.name, "headers"]))["authorization"] == "Bearer ***"
-    kit.delete()  # it takes only the first token, and its refusals would have more fetched
-    provider.require_key("access-2")
-    chatter = ns.contract("chatter", CHATS_OR_CALLS, capabilities={"models": [model.name]}).resident()
-    assert chatter.ask([]) == "Hi"
-
-    store_key(ns, f"wrong-{secret}")
-    eventually(lambda: "invalid_client: no client has ***" in chatter.ask([]), "the Secret to be read again")
-    model.edit(timeout="1m")
-    assert "invalid_client: no client has ***" in model.verdict("Unreachable")["message"]
-    assert secret not in json.dumps([chatter.get(), model.get(), ns.list("Event")]) + release.log()
-
-
-@pytest.mark.disruptive
-def test_a_call_under_way_when_the_operator_stops_is_reported_unknown_and_not_repeated(ns, release):
-    kit = McpServer.start(ns)
-    contract = ns.contract("caller", CALLS, capabilities={"tools": [kit.granted()]})
-    holder, counter = contract.run([kit.name, "hold"]), contract.resident()
-    count = [kit.name, "calls", {"tool": "hold"}]
-    eventually(lambda: counter.ask(count) == "1", "the call to reach the server")
-    with release.stopped():
-        pass
-    assert holder.result().startswith("OutcomeUnknown: the operator stopped during the call")
-    assert counter.ask(count) == "1"

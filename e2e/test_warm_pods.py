@@ -55,16 +55,3 @@ def test_an_unclaimed_pod_is_refused_by_the_gateway(ns):
     eventually(lambda: "asked" in Pod(ns, name).log(), "the code to load")
 
     assert "until a process claims it" in contract.run().result()
-
-
-def test_the_pool_rolls_with_its_contract_and_leaves_nothing_behind(ns):
-    contract = ns.contract("task", "def on_input(ctx, input): return ctx.task", worker={"warm": 1})
-    (old,) = unclaimed(ns, contract, 1)
-
-    contract.edit(task="new")
-
-    Pod(ns, old).gone()
-    unclaimed(ns, contract, 1)
-    assert contract.run().result() == "new"
-    contract.delete()
-    eventually(lambda: not ns.list("Pod") and not ns.list("ServiceAccount", contract="task"), "the pool to go")

@@ -92,11 +92,14 @@ class Application:
         return HTTPConnection(self._address, timeout=PATIENCE)
 
     def _open(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> HTTPResponse:
+        return self._send(method, path, body, headers).getresponse()
+
+    def _send(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> HTTPConnection:
         connection = self.connect()
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers = {"Authorization": f"Bearer {self.token}", "Connection": "close"} | headers
         connection.request(method, path if path[0] == "/" else f"/v1/namespaces/{self.ns.name}/{path}", body, headers)
-        return connection.getresponse()
+        return connection
 
 
 class Cli:

@@ -35,11 +35,6 @@ class Namespace(harness.Namespace):
     def release(self, pod):
         self.cluster.kubelet.containers[pod.get()["metadata"]["uid"]].is_released = True
 
-    def dump(self):
-        """Every object of the namespace, as text to search."""
-        objects = self.cluster.server.registry.everything()
-        return json.dumps([obj for obj in objects if obj["metadata"].get("namespace") == self.name])
-
 
 class _History(History):
     def __init__(self, registry, kind, namespace):
@@ -59,6 +54,12 @@ class Application(callers.Application):
 
     def connect(self):
         return self.ns.cluster.connect(self._address)
+
+    def post_at_once(self, path, bodies):
+        """Sends every request before it reads any answer."""
+        connections = [self._send("POST", path, json.dumps(body).encode(), {}) for body in bodies]
+        responses = [connection.getresponse() for connection in connections]
+        return [callers.Answer(each.status, each.headers, each.read().decode()) for each in responses]
 
 
 class Refusal:

@@ -51,6 +51,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._listeners = {}
         self._dialled = {}
         self._pipes = []
+        self._tasks = []
         self._ports = itertools.count(32768)
 
     def time(self):
@@ -152,4 +153,5 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         """Starts a task on the host with this address."""
         context = contextvars.Context()
         context.run(ADDRESS.set, address)
-        return context.run(self.create_task, coroutine)
+        self._tasks.append(context.run(self.create_task, coroutine))  # or one that only waits would be collected
+        return self._tasks[-1]

@@ -101,7 +101,6 @@ class Release:
             self.install(**values)
 
     def delete_store(self):
-        """For use within `stopped`."""
         for file in self._store.parent.glob("store.db*"):
             file.unlink()
 

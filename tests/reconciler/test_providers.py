@@ -2,7 +2,8 @@
 
 import json
 
-from e2e.harness import McpServer, Provider, eventually
+from e2e.harness import eventually
+from tests.support.simulation import McpServer, Provider
 
 
 def test_one_conversation_passes_from_openai_to_anthropic_to_deepseek(ns):

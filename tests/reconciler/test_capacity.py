@@ -1,11 +1,9 @@
 """Past capacity, work queues fairly or is refused with 429, and none that was accepted is lost."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from e2e.harness import HOLD, eventually
-from e2e.harness.callers import Application
+from tests.support.simulation import Application
 
-MAILBOX = 1000
+MAILBOX = 20
 TALLY = """
     async def on_input(ctx, input):
         if input == "hold":
@@ -17,13 +15,13 @@ TALLY = """
 """
 
 
-def test_a_flood_fills_one_mailbox_and_is_then_refused_while_others_are_served(ns, api_address):
-    contract, app = ns.contract("tally", TALLY), Application(ns, api_address, "runner")
+def test_a_flood_fills_one_mailbox_and_is_then_refused_while_others_are_served(ns, release):
+    release.upgrade(limits={"mailbox": MAILBOX})
+    contract, app = ns.contract("tally", TALLY), Application(ns, "runner")
     flooded, other = contract.resident("hold", name="flooded"), contract.resident(1, name="other")
     pod = flooded.held()
 
-    with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda n: app.post("processes/flooded/messages", n), range(MAILBOX + 50)))
+    answers = app.post_at_once("processes/flooded/messages", range(MAILBOX + 50))
 
     accepted = [n for n, answer in enumerate(answers) if answer.status == 202]
     refused = [answer for answer in answers if answer.status != 202]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-pytest.register_assert_rewrite("e2e.harness")
+pytest.register_assert_rewrite("e2e.harness", "tests.reconciler.test_api_server")
 
 from e2e.harness import Api, ApiError, Namespace, Release  # noqa: E402
 

@@ -1,4 +1,4 @@
-"""However a child ends, its parent hears of it once."""
+"""A child outlives its parent's pod."""
 
 from e2e.harness import HOLD
 

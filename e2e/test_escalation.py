@@ -1,4 +1,4 @@
-"""Reviewers, recovery, and the people who are asked when those do not help."""
+"""Recovery, and the people who are asked when a worker crashes."""
 
 from e2e.harness import eventually
 from e2e.harness.callers import Application

@@ -1,4 +1,4 @@
-"""Parallel work stays within its limits, and a waiting parent stands in nobody's way."""
+"""A waiting parent stands in nobody's way."""
 
 from e2e.harness import eventually
 

@@ -1,4 +1,4 @@
-"""Manifests may be applied in any order and any number of times, and GitOps tools read their health correctly."""
+"""Manifests may be applied any number of times, and GitOps tools read their health correctly."""
 
 import shutil
 

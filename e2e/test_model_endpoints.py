@@ -1,4 +1,4 @@
-"""ModelEndpoints: who may use them, how they are trusted, and where their credentials stop."""
+"""ModelEndpoints: how they are trusted, and where their credentials stop."""
 
 import base64
 import secrets

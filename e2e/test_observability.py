@@ -1,4 +1,4 @@
-"""Events, logs, metrics and `kubectl explain` tell what is going on."""
+"""Events, logs and `kubectl explain` tell what is going on."""
 
 import json
 

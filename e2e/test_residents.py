@@ -1,4 +1,4 @@
-"""A resident costs no pod between requests, and loses no message."""
+"""A resident's files outlive its pods."""
 
 from e2e.harness import eventually
 

@@ -1,4 +1,4 @@
-"""Deadlines, `terminate`, deletion and `suspend` work whether or not there is a pod."""
+"""A process that is stopped loses its pod."""
 
 from e2e.harness import HOLD
 

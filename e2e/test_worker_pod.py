@@ -1,4 +1,4 @@
-"""The pod is what the contract says, and the worker is told what the contract says."""
+"""The pod is what the contract says."""
 
 import json
 

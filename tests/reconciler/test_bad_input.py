@@ -1,4 +1,4 @@
-"""A mistake that the API server can see is refused at apply. Any other shows in the status, with its place."""
+"""A mistake that the API server cannot see shows in the status, with its place."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A pod holds its contract's rights, no more and for no longer; so do the operator and its users."""
+"""A contract gets no rights above the ceiling."""
 
 import pytest
 

@@ -7,8 +7,7 @@ from tests.support.simulation import Application, Namespace
 def test_a_target_namespace_that_was_deleted_is_named(api, ns, release):
     doomed = Namespace(api)
     rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create"], "namespaces": [doomed.name]}
-    ceiling = dict.fromkeys(["incident-response", "e2e-trusted", "e2e-writable"]) | {ns.name: {"kubernetes": [rule]}}
-    release.upgrade(namespaces=[ns.name], ceiling={"namespaces": ceiling})
+    release.upgrade(namespaces=[ns.name], ceiling={"namespaces": {ns.name: {"kubernetes": [rule]}}})
     doomed.delete()
 
     ready = ns.contract("late", capabilities={"kubernetes": [rule]}).verdict("MissingReference")

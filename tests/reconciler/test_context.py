@@ -1,4 +1,4 @@
-"""The pod is what the contract says, and the worker is told what the contract says."""
+"""The worker is told what the contract says."""
 
 from e2e.harness import eventually
 

@@ -1,4 +1,4 @@
-"""Events, logs, metrics and `kubectl explain` tell what is going on."""
+"""The metrics tell what is going on."""
 
 from prometheus_client.parser import text_string_to_metric_families
 

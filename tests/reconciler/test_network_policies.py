@@ -1,4 +1,6 @@
-"""What the workers' NetworkPolicies select and allow. The node enforces none, so no packet is sent."""
+"""What the workers' NetworkPolicies select and allow."""
+
+import pytest
 
 from e2e.harness import HOLD, eventually
 from e2e.harness.api import collection
@@ -7,11 +9,16 @@ from e2e.harness.traffic import Party, may_send
 FIRST, SECOND = Party("203.0.113.1"), Party("203.0.113.129")
 
 
+@pytest.fixture
+def ceiling(release):
+    release.upgrade(ceiling=https_to("203.0.113.0/24"))
+
+
 def https_to(cidr):
     return {"egress": [{"to": [{"ipBlock": {"cidr": cidr}}], "ports": [{"port": 443}]}]}
 
 
-def test_each_pod_keeps_the_egress_of_its_own_version_from_before_its_start_to_its_end(ns):
+def test_each_pod_keeps_the_egress_of_its_own_version_from_before_its_start_to_its_end(ns, ceiling):
     history = ns.record("NetworkPolicy")
     contract = ns.contract("caller", HOLD, capabilities=https_to("203.0.113.0/25"))
     old = contract.run().held()
@@ -24,7 +31,7 @@ def test_each_pod_keeps_the_egress_of_its_own_version_from_before_its_start_to_i
         return [(to, port) for to in (FIRST, SECOND) for port in (80, 443) if may_send(policies, worker, to, port)]
 
     assert (reached(old), reached(new)) == ([(FIRST, 443)], [(SECOND, 443)])
-    # Both kinds are in one etcd, whose revisions order all writes.
+    # One counter orders the writes of both kinds.
     closing, *openings = (int(policy["metadata"]["resourceVersion"]) for policy in history.versions())
     pods = ns.pod_history.changes()
     births = [int(change["object"]["metadata"]["resourceVersion"]) for change in pods if change["type"] == "ADDED"]
@@ -49,7 +56,7 @@ def test_a_policy_that_was_opened_by_hand_is_closed_again(ns):
     eventually(lambda: not may_send(ns.list("NetworkPolicy"), worker, FIRST, 443), "the policy to be put back")
 
 
-def test_egress_that_is_above_the_ceiling_or_malformed_is_named(ns):
+def test_egress_that_is_above_the_ceiling_or_malformed_is_named(ns, ceiling):
     wide = ns.contract("wide", capabilities=https_to("203.0.112.0/23"))
     crooked = ns.contract("crooked", capabilities=https_to("203.0.113.7/24"))
 

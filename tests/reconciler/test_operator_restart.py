@@ -22,7 +22,7 @@ def test_a_start_interrupted_before_any_of_its_writes_gives_one_pod_and_one_run(
         async def on_input(ctx, input):
             return (await ctx.kube("GET", f"/api/v1/namespaces/{ctx.namespace}/configmaps"))["kind"]
     """
-    namespaces = [ns.cleanup.enter_context(Namespace(ns.api)) for _ in WRITES_OF_A_START]
+    namespaces = [Namespace(ns.api) for _ in WRITES_OF_A_START]
     refusals = [refuse(namespace, *write) for namespace, write in zip(namespaces, WRITES_OF_A_START, strict=True)]
     counts = [refusal.count() for refusal in refusals]
     processes = [namespace.contract("reader", script, capabilities=rights).run() for namespace in namespaces]
@@ -41,7 +41,6 @@ def test_a_start_interrupted_before_any_of_its_writes_gives_one_pod_and_one_run(
 
 def test_alarms_due_while_the_operator_is_down_fire_once_and_in_order(ns, release):
     script = """
-
         async def on_input(ctx, input):
             if input == "report":
                 return ctx.state.get("fired", [])

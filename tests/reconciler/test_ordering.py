@@ -1,4 +1,4 @@
-"""Manifests may be applied in any order and any number of times, and GitOps tools read their health correctly."""
+"""Objects may be created in any order."""
 
 
 def test_a_message_waits_for_its_process_which_waits_for_its_contract(ns):

@@ -1,8 +1,5 @@
 """A pod lost through no fault of the worker costs nothing."""
 
-import json
-from http.client import HTTPConnection
-
 import pytest
 
 from e2e.harness import Pod
@@ -47,13 +44,3 @@ def test_an_interrupted_step_that_is_not_idempotent_is_not_repeated(ns):
     process.held().kill()
 
     assert process.result() == "unknown"
-
-
-def heartbeat(address: str, token: str) -> int:
-    connection = HTTPConnection(address, timeout=30)
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    connection.request("POST", "/worker/v1/heartbeat", json.dumps({}), headers)
-    with connection.getresponse() as response:
-        response.read()
-    connection.close()
-    return response.status

@@ -1,33 +1,20 @@
-"""Rights outside a contract's namespace. In development, `e2e-trusted` may get ConfigMaps and Nodes anywhere."""
+"""Rights outside a contract's namespace."""
 
 import secrets
 
 import pytest
 
 from e2e.harness import HOLD, eventually
-from e2e.harness.api import collection
 from tests.support.simulation import Namespace
-
-GET = """
-    from procfab_worker import KubeError
-
-    async def on_input(ctx, paths):
-        async def status(path):
-            try:
-                return await ctx.kube("GET", f"/api/v1/{path}") and 200
-            except KubeError as error:
-                return error.status
-
-        statuses = [await status(path) for path in paths]
-        await hold(ctx)
-        return statuses
-"""
 
 
 @pytest.fixture
-def trusted(api):
-    with Namespace(api, standing="e2e-trusted") as namespace:
-        yield namespace
+def trusted(api, release):
+    """A namespace that may get ConfigMaps anywhere."""
+    api.create("Namespace", "trusted")
+    rule = {"namespaces": ["*"], "apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
+    release.upgrade(ceiling={"namespaces": {"trusted": {"kubernetes": [rule]}}})
+    return Namespace(api, standing="trusted")
 
 
 def reader(home, resource, *namespaces, script=HOLD):
@@ -35,15 +22,8 @@ def reader(home, resource, *namespaces, script=HOLD):
     return home.contract(f"reader-{secrets.token_hex(4)}", script, capabilities={"kubernetes": [rule]})
 
 
-def bound(api, contract):
-    """The kinds of all that is bound for a contract, anywhere."""
-    query = f"?labelSelector=procfab.dev/contract={contract.name}"
-    kinds = ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
-    return [kind for kind in kinds for _ in api.call("GET", collection(kind) + query)["items"]]
-
-
 @pytest.mark.parametrize(("target", "words"), [("shop", 'in namespace "shop"'), ("*", "in the whole cluster")])
-def test_what_one_namespace_is_granted_is_above_the_ceiling_of_another(ns, target, words):
+def test_what_one_namespace_is_granted_is_above_the_ceiling_of_another(ns, trusted, target, words):
     assert f"get configmaps {words}" in reader(ns, "configmaps", target).verdict("AboveCeiling")["message"]
 
 
@@ -52,7 +32,7 @@ def test_a_process_waits_for_a_target_namespace_that_does_not_exist(ns, trusted)
     process = reader(trusted, "configmaps", late).run()
     assert f'namespace "{late}" does not exist' in process.reaches("Pending", "ContractNotReady")["message"]
 
-    ns.cleanup.callback(ns.api.call, "DELETE", ns.api.create("Namespace", late))
+    ns.api.create("Namespace", late)
 
     process.held()
 

@@ -1,4 +1,4 @@
-"""ToolServers, through `ctx.call_tool` and through `PROCFAB_MCP_URL`."""
+"""ToolServers, through `ctx.call_tool`."""
 
 import json
 

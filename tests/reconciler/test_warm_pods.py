@@ -1,4 +1,4 @@
-"""Pods that are started ahead, and get their identity when a process claims them."""
+"""Pods that are started ahead follow their contract."""
 
 from e2e.harness import eventually
 from e2e.harness.resources import Pod

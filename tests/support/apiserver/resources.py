@@ -23,6 +23,10 @@ class Resource:
     def group(self):
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def version(self):
+        return self.api_version.rpartition("/")[2]
+
     def __str__(self):
         return f"{self.plural}.{self.group}".rstrip(".")
 
@@ -68,9 +72,7 @@ def discovery(resources, path):
     if path == "/api":
         return {"kind": "APIVersions", "versions": ["v1"]}
     if path == "/apis":
-        versions = {
-            r.group: {"groupVersion": r.api_version, "version": r.api_version.split("/")[-1]} for r in resources
-        }
+        versions = {r.group: {"groupVersion": r.api_version, "version": r.version} for r in resources}
         groups = [{"name": name, "versions": [v], "preferredVersion": v} for name, v in versions.items() if name]
         return {"kind": "APIGroupList", "groups": groups}
     served = [_describe(resource) for resource in resources if path.split("/", 2)[2:] == [resource.api_version]]

@@ -57,10 +57,8 @@ def _metadata_fault(resource, metadata):
     for value in metadata.get("labels", {}).values():
         if not _LABEL_VALUE.fullmatch(value):
             return f'metadata.labels: Invalid value: "{value}"'
-    if (
-        sum(len(f"{key}{text}".encode()) for key, text in metadata.get("annotations", {}).items())
-        > _MAX_ANNOTATION_BYTES
-    ):
+    annotations = metadata.get("annotations", {})
+    if sum(len(f"{key}{text}".encode()) for key, text in annotations.items()) > _MAX_ANNOTATION_BYTES:
         return "metadata.annotations: Too long"
     owners = metadata.get("ownerReferences", ())
     if not all(owner.get(field) for owner in owners for field in ("apiVersion", "kind", "name", "uid")):

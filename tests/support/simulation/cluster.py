@@ -28,14 +28,12 @@ class Cluster:
         self._loop_errors = []
         self.loop.set_exception_handler(lambda _, context: self._loop_errors.append(context))
         self._isolate(monkeypatch)
-        endpoints = {
-            "endpoints": [{"addresses": [API_SERVER[0]]}],
-            "ports": [{"protocol": "TCP", "port": API_SERVER[1]}],
-        }
+        host, port = API_SERVER
+        endpoints = {"endpoints": [{"addresses": [host]}], "ports": [{"protocol": "TCP", "port": port}]}
         self.server.add("EndpointSlice", "default", "kubernetes", **endpoints)
-        self.loop.start_on(API_SERVER[0], servers.serve_app(transports.application(self.server), API_SERVER[1]))
-        self.loop.start_on(API_SERVER[0], controllers.run(self.server.registry))
-        self.api = self.json_client("{}:{}".format(*API_SERVER), Authorization=f"Bearer {ADMIN_TOKEN}")
+        self.loop.start_on(host, servers.serve_app(transports.application(self.server), port))
+        self.loop.start_on(host, controllers.run(self.server.registry))
+        self.api = self.json_client(f"{host}:{port}", Authorization=f"Bearer {ADMIN_TOKEN}")
 
     def json_client(self, address, **headers):
         return _Api(self, address, headers)

@@ -14,6 +14,7 @@ from procfab_worker.protocol.link import HttpLink
 from procfab_worker.runtime import Worker
 
 API_SERVER = "192.0.2.2", 6443
+WORKER_IMAGE = "simulated/worker"  # the only one that the node has
 _START_SECONDS = 0.5
 _STOP_SECONDS = 0.3  # a deleted pod's worker runs on for so long
 
@@ -30,7 +31,7 @@ class Kubelet:
         self.containers = {}  # by the UID of their pod
         self._loop, self._server, self._registry, self._folder = loop, server, server.registry, folder
         self._addresses = (f"10.0.{n // 250}.{n % 250 + 1}" for n in itertools.count())
-        self._tasks = {}
+        self._tasks = []
         self._deleted = {}
         server.registry.listeners.append(self._on_change)
 
@@ -38,7 +39,7 @@ class Kubelet:
         return next(self._addresses)
 
     def raise_failures(self):
-        for task in self._tasks.values():
+        for task in self._tasks:
             if task.done() and not task.cancelled():
                 task.result()
 
@@ -48,7 +49,7 @@ class Kubelet:
         uid = pod["metadata"]["uid"]
         if change.type == "ADDED":
             self._deleted[uid], address = asyncio.Event(), self.new_address()
-            self._tasks[uid] = self._loop.start_on(address, self._run(pod, address, self._deleted[uid]))
+            self._tasks.append(self._loop.start_on(address, self._run(pod, address, self._deleted[uid])))
         elif change.type == "DELETED" or "deletionTimestamp" in pod["metadata"]:
             self._deleted[uid].set()
 
@@ -57,13 +58,16 @@ class Kubelet:
             self._registry.store(current | {"spec": current["spec"] | {"nodeName": "node"}})
             self._report(pod, "Pending", {"waiting": {"reason": "ContainerCreating"}})
         await asyncio.sleep(_START_SECONDS)
-        running = None if deleted.is_set() else asyncio.create_task(self._run_container(pod, address))
+        running, image = None, pod["spec"]["containers"][0]["image"]
+        if image.partition(":")[0] != WORKER_IMAGE:
+            self._report(pod, "Pending", {"waiting": {"reason": "ErrImagePull", "message": f'cannot pull "{image}"'}})
+        elif not deleted.is_set():
+            self._tasks.append(running := asyncio.create_task(self._run_container(pod, address)))
         await deleted.wait()
         await asyncio.sleep(_STOP_SECONDS)
         if running:
             running.cancel()
             await asyncio.wait([running])
-            running.cancelled() or running.result()
         if current := self._current(pod):
             self._registry.delete(current, {"gracePeriodSeconds": 0})
 

@@ -20,7 +20,7 @@ from procfab.server import main
 from procfab.store.sqlite import SqliteStore
 from procfab.validator.lanes import Validator
 from tests.support.apiserver.resources import RESOURCES
-from tests.support.simulation.kubelet import API_SERVER
+from tests.support.simulation.kubelet import API_SERVER, WORKER_IMAGE
 
 ADDRESS = "192.0.2.3"
 _PORTS = {"api": main.API_PORT, "worker": main.WORKER_PORT}
@@ -38,9 +38,9 @@ _shared_validator = cache(_SharedValidator)
 
 @cache
 def _rendered(values):
-    """The chart's objects, of the kinds that the API server has, with the development cluster's values and these."""
-    options = ["--namespace", NAMESPACE, "--set=crds.install=false", "--values=e2e/cluster/values.yaml", "--values=-"]
-    text = run("helm", "template", "procfab", "charts/procfab", *options, stdin=values)
+    """The chart's objects, of the kinds that the API server has, with these values in JSON."""
+    options = ["--namespace", NAMESPACE, f"--set=crds.install=false,worker.image.repository={WORKER_IMAGE}"]
+    text = run("helm", "template", "procfab", "charts/procfab", *options, "--values=-", stdin=values)
     return [obj for obj in yaml.load_all(text, yaml.CSafeLoader) if obj and obj["kind"] in RESOURCES]
 
 
@@ -61,10 +61,8 @@ class Release:
         for obj in self._installed:
             self._server.discard(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
         self._installed = _rendered(json.dumps(values))
-        for obj in sorted(self._installed, key=lambda obj: obj["kind"] != "Namespace"):
+        for obj in self._installed:
             namespace = obj["metadata"].get("namespace", NAMESPACE) if RESOURCES[obj["kind"]].is_namespaced else None
-            if namespace and not self._server.registry.find("Namespace", None, namespace):
-                self._server.add("Namespace", None, namespace)
             self._server.registry.create(obj["kind"], namespace, obj)
         config = self._server.registry.get("ConfigMap", NAMESPACE, "procfab")["data"]["config.json"]
         self._settings = Settings.model_validate_json(config)
@@ -97,6 +95,7 @@ class Release:
         self.start()
 
     def upgrade(self, **values):
+        """To the chart's defaults and these values."""
         with self.stopped():
             self.install(**values)
 

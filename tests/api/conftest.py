@@ -1,7 +1,6 @@
-"""The real API, kernel and workers on loopback. Only Kubernetes is a stand-in; e2e/ has the real one."""
+"""The real API, kernel and workers on loopback. The API server is the fake one."""
 
 import asyncio
-import itertools
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -12,72 +11,27 @@ from procfab.kube.cache import Cache
 from procfab.model import kinds, names
 from procfab.services.backend import Backend
 from procfab.throttle import Throttles
+from tests.support.apiserver import ApiServer
 from tests.support.world import NAMESPACE, World
 
 
-class Kubernetes:
-    """A token is its user's name unless it starts with `forged`, and all but `powerless` may do everything."""
+class Kubernetes(ApiServer):
+    """A token is its user's name, and all but `powerless` may do everything. The world hears of each new process."""
 
     def __init__(self, world):
-        self.world = world
-        self.objects = {}
-        self.calls = []
-        self.refusal = None
-        self.logs = {}
-        self._versions = itertools.count(1)
+        super().__init__(NAMESPACE, world.kernel.settings.namespace)
+        self._world = world
+        for user in ("ann", "bob", f"system:serviceaccount:{NAMESPACE}:bot", *(f"user-{n}" for n in range(30))):
+            self.auth.add_token(user, {"username": user, "groups": ["system:masters"]}, [names.API_AUDIENCE])
+        self.auth.add_token("powerless", {"username": "powerless"}, [names.API_AUDIENCE])
 
-    def add(self, kind, name, spec=None, **metadata):
-        version = str(next(self._versions))
-        metadata = {
-            "namespace": NAMESPACE,
-            "name": name,
-            "uid": f"object-{version}",
-            "resourceVersion": version,
-        } | metadata
-        self.objects[kind, name] = {"metadata": metadata, "spec": spec or {}}
-        return self.objects[kind, name]
-
-    async def get(self, kind, namespace, name):
-        self.calls.append(kind)
-        return self.objects.get((kind, name))
-
-    async def create(self, kind, body):
-        self.calls.append(kind)
-        token, is_allowed = body["spec"].get("token", ""), body["spec"].get("user") != "powerless"
-        verdict = {"allowed": is_allowed, "authenticated": not token.startswith("forged"), "audiences": ["procfab"]}
-        return {"status": verdict | {"user": {"username": token}}}
-
-    async def ensure(self, kind, body):
-        if self.refusal:
-            raise self.refusal
-        name, annotations = body["metadata"]["name"], body["metadata"]["annotations"]
-        if (kind, name) in self.objects:
-            return None
-        obj = self.add(kind, name, body["spec"], annotations=annotations)
-        await self.world.observe(
-            name, obj["metadata"]["uid"], 1, obj["spec"], staged=annotations.get(names.STAGED_INPUT_ANNOTATION)
-        )
-        return obj
-
-    async def pages(self, kind, namespace, metadata_only):
-        if refusal := self.refusal:
-            self.refusal = None
-            raise refusal
-        yield {"items": [obj for (each, _), obj in self.objects.items() if each == kind]}
-
-    async def delete(self, kind, namespace, name):
-        del self.objects[kind, name]
-
-    async def call(self, method, path, body, query):
-        """The dry run of a false ticket."""
-        if self.refusal:
-            raise self.refusal
-
-    async def read(self, method, path, query):
-        if refusal := self.refusal:
-            self.refusal = None
-            raise refusal
-        return self.logs.get(path.split("/")[-2], b"")
+    async def handle(self, *request):
+        status, reply = await super().handle(*request)
+        if status == 201 and reply["kind"] == kinds.PROCESS.name:
+            metadata = reply["metadata"]
+            staged = metadata["annotations"].get(names.STAGED_INPUT_ANNOTATION)
+            await self._world.observe(metadata["name"], metadata["uid"], 1, reply["spec"], staged=staged)
+        return status, reply
 
 
 @pytest.fixture
@@ -104,7 +58,7 @@ def throttles(world):
 
 @pytest.fixture
 async def http(world, kubernetes, wakeups, throttles):
-    backend = Backend(world.kernel, wakeups, kubernetes, Cache(), lambda *_: asyncio.sleep(0))
+    backend = Backend(world.kernel, wakeups, kubernetes.client(), Cache(), lambda *_: asyncio.sleep(0))
     server = TestServer(application(backend, throttles))
     async with TestClient(server, headers={"Authorization": "Bearer ann"}) as client:
         yield client
@@ -125,7 +79,7 @@ def resident(world, kubernetes, call):
 
     async def resident(handler, **spec):
         await world.contract("chat", handler, **spec)
-        kubernetes.add(kinds.CONTRACT, "chat")
+        kubernetes.add("TaskContract", NAMESPACE, "chat", spec={"task": "Chat.", "worker": {"handler": "chat"}})
         await call("POST", "contracts/chat/runs?resident=true&name=chat")
 
     return resident

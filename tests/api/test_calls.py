@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from procfab.kube.client import ApiError
-from procfab.model import kinds, ticket
+from procfab.model import ticket
 from procfab.model.records import StagedInput
 from procfab.model.values import MAX_VALUE_BYTES
 from tests.support.world import NAMESPACE, hang
@@ -25,14 +24,14 @@ async def test_an_answer_comes_in_the_same_call_and_kubernetes_is_not_asked_agai
     await resident(echo)
     await call("POST", MESSAGES, json=0)
     await world.catch_up()
-    kubernetes.calls.clear()
+    kubernetes.requests.clear()
 
     answers = await asyncio.gather(*(call("POST", f"{MESSAGES}?wait=60", data=text) for text in ("1", "null", "[2.0]")))
 
     assert [(status, json.dumps(body["result"]), body["sender"]) for status, body in answers] == [
         (200, text, "ann") for text in ("1", "null", "[2.0]")
     ]
-    assert kubernetes.calls == []
+    assert kubernetes.requests == []
 
 
 async def test_a_key_belongs_to_one_sender_and_one_body(call, resident):
@@ -152,7 +151,7 @@ async def test_no_staged_input_outlives_its_run_being_started_repeated_or_refuse
 
     for _ in range(2):
         assert (await call("POST", "contracts/chat/runs", json=1, headers={"Idempotency-Key": "k"}))[0] == 200
-    kubernetes.refusal = ApiError(403, "exceeded quota")
+    kubernetes.refuse("create", "agentprocesses", 403, "exceeded quota")
     status, refusal = await call("POST", "contracts/chat/runs", json=1)
 
     assert (status, refusal["message"]) == (422, "Kubernetes refuses the process: exceeded quota")
@@ -175,10 +174,11 @@ async def test_a_copy_of_a_runs_object_uses_its_own_input_or_says_that_it_has_no
 async def test_a_ticket_counts_only_while_it_is_fresh_and_its_policy_holds(
     kubernetes, call, created, is_policy_in_force, status
 ):
-    kubernetes.add(
-        kinds.TICKET, ticket.name_of("s"), {"username": "ann"}, creationTimestamp=f"{created}-01-01T00:00:00Z"
-    )
-    kubernetes.refusal = ApiError(403, "an ApiTicket must name its own creator") if is_policy_in_force else None
+    place = "ApiTicket", "procfab-system", ticket.name_of("s")
+    kubernetes.add(*place, spec={"username": "ann", "groups": ["system:masters"]})
+    kubernetes.backdate(*place, f"{created}-01-01T00:00:00Z")
+    if is_policy_in_force:
+        kubernetes.refuse("create", "apitickets", 403, "an ApiTicket must name its own creator")
 
     assert (await call("GET", "processes", headers={ticket.HEADER: "s"}))[0] == status
     assert (await call("GET", "processes", headers={ticket.HEADER: ticket.name_of("s")}))[0] == 401
@@ -197,7 +197,7 @@ async def test_a_workers_credential_decides_nothing_even_after_its_pod_is_gone(
     await call("POST", MESSAGES)
     await world.catch_up()
     if labels is not None:
-        kubernetes.add(kinds.ACCOUNT, "bot", labels=labels)
+        kubernetes.add("ServiceAccount", NAMESPACE, "bot", {"labels": labels})
 
     found, _ = await call(
         "POST", "processes/chat/approve", headers={"Authorization": "Bearer system:serviceaccount:team:bot"}

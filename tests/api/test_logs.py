@@ -1,6 +1,5 @@
 from procfab.kernel.maintenance import retention
 from procfab.kernel.pods import logs
-from procfab.kube.client import ApiError
 from procfab.model.records import Log, Pod
 from tests.support.world import hang
 
@@ -11,6 +10,12 @@ async def busy(ctx, input):
 
 def stamped(*texts):
     return "".join(f"2027-01-15T08:00:00.{n:09}Z {text}\n" for n, text in enumerate(texts, 1)).encode()
+
+
+def on_its_node(kubernetes, pod, log):
+    kubernetes.add("ServiceAccount", pod.namespace, pod.name)
+    kubernetes.add("Pod", pod.namespace, pod.name, spec={"serviceAccountName": pod.name})
+    kubernetes.logs[pod.name] = log
 
 
 async def started(world, call, resident):
@@ -31,12 +36,13 @@ async def test_a_reader_gets_each_line_once_as_a_log_moves_from_its_node_to_the_
     world, kubernetes, call, resident
 ):
     first = await started(world, call, resident)
-    kubernetes.logs[first.name] = stamped("a")
+    on_its_node(kubernetes, first, stamped("a"))
     _, before = await call("GET", "processes/chat/logs")
 
     second = await replaced(world, first, stamped("a", "b\0"))
     await world.kernel.run(lambda work: setattr(work.tx.load(Pod, second.id), "created_at", 1.0))  # it was warm
-    kubernetes.logs = {second.name: stamped("c")}
+    kubernetes.discard("Pod", first.namespace, first.name)
+    on_its_node(kubernetes, second, stamped("c"))
     _, after = await call("GET", f"processes/chat/logs?after={before['next']}")
 
     lines = [(line["pod"], line["text"]) for line in before["items"] + after["items"]]
@@ -46,8 +52,9 @@ async def test_a_reader_gets_each_line_once_as_a_log_moves_from_its_node_to_the_
 
 async def test_a_log_is_waited_for_until_its_node_has_noticed_the_worker(world, kubernetes, call, resident):
     pod = await started(world, call, resident)
-    kubernetes.logs[pod.name] = stamped("quick")
-    kubernetes.refusal = ApiError(400, 'container "worker" in pod "p" is waiting to start: ContainerCreating')
+    on_its_node(kubernetes, pod, stamped("quick"))
+    waiting = 'container "worker" in pod "p" is waiting to start: ContainerCreating'
+    kubernetes.refuse("get", "pods/log", 400, waiting, once=True)
 
     _, log = await call("GET", "processes/chat/logs")
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from procfab.kube import tokens
-from procfab.model import kinds, ticket
+from procfab.model import ticket
 from procfab.throttle import Throttles
 from tests.support.handlers import count, stuck
 from tests.support.settings import settings
@@ -77,7 +77,7 @@ async def test_open_waits_are_limited_and_each_that_ends_makes_room(http, reside
 async def test_bad_credentials_cost_the_api_server_only_so_many_calls(http, kubernetes, header):
     found = await statuses(http, [{header: f"Bearer forged-{n}"} for n in range(50)])
     assert found == [401] * 11 + [429] * 39
-    assert len(kubernetes.calls) == 11
+    assert len(kubernetes.requests) == 11
 
 
 async def test_good_credentials_count_for_nothing_and_one_that_is_known_outlasts_a_flood(http, monkeypatch):
@@ -87,16 +87,10 @@ async def test_good_credentials_count_for_nothing_and_one_that_is_known_outlasts
     assert await statuses(http, [bearing("user-0")]) == [200]
 
 
-async def test_calls_that_come_together_share_one_review(http, kubernetes, monkeypatch):
-    review = kubernetes.create
-
-    async def slowly(*given):
-        await asyncio.sleep(0.05)
-        return await review(*given)
-
-    monkeypatch.setattr(kubernetes, "create", slowly)
+async def test_calls_that_come_together_share_one_review(http, kubernetes):
+    kubernetes.interceptors.append(lambda _: asyncio.sleep(0.05))
     await asyncio.gather(*(http.get(PROCESSES) for _ in range(4)))
-    assert kubernetes.calls.count(kinds.TOKEN_REVIEW) == 1
+    assert [request.kind for request in kubernetes.requests].count("TokenReview") == 1
 
 
 async def test_calls_that_rbac_refuses_use_the_rate_up_sooner(http):

@@ -10,6 +10,7 @@ from procfab.model import kinds
 from procfab.model.contract import ContractSpec
 from procfab.model.records import Pod
 from procfab.reconciler.network import Network
+from tests.support.apiserver import ApiServer
 from tests.support.world import World
 
 POD = Pod(id="team/p", namespace="team", name="p", contract="c", version="v", process=None)
@@ -18,35 +19,26 @@ SPEC = ContractSpec(task="t")
 ADDRESSES = ("192.0.2.1", "192.0.2.2", "2001:db8::1")
 
 
-class Kubernetes:
-    """Stands in for the client: one EndpointSlice, and the policies of one namespace."""
-
+class Kubernetes(ApiServer):
     def __init__(self):
-        self.api_servers = [ADDRESSES[0]]
-        self.policies = {}
-        self.writes = 0
+        super().__init__("team")
+        self.move_to(ADDRESSES[0])
 
-    async def get(self, kind, namespace, name):
-        if kind is kinds.NETWORK_POLICY:
-            return self.policies.get(name)
-        endpoints = [{"addresses": [address]} for address in self.api_servers]
-        return {"endpoints": endpoints or None, "ports": [{"protocol": "TCP", "port": 6443}]}
+    def move_to(self, *addresses):
+        endpoints = [{"addresses": [address]} for address in addresses]
+        ports = [{"protocol": "TCP", "port": 6443}]
+        self.put("EndpointSlice", "default", "kubernetes", endpoints=endpoints or None, ports=ports)
 
-    async def pages(self, kind, namespace, **query):
-        yield {"items": list(self.policies.values())}
+    @property
+    def policies(self):
+        return self.registry.list("NetworkPolicy")
 
-    async def ensure(self, kind, policy):
-        self.writes += 1
-        self.policies[policy["metadata"]["name"]] = policy | {"metadata": policy["metadata"] | {"uid": "u"}}
-
-    async def call(self, method, path, policy):
-        await self.ensure(kinds.NETWORK_POLICY, policy)
-
-    async def delete(self, kind, namespace, name, uid):
-        del self.policies[name]
+    @property
+    def writes(self):
+        return sum(request.verb not in ("get", "list") for request in self.requests)
 
     def open_addresses(self):
-        return [each for each in ADDRESSES if may_send(list(self.policies.values()), WORKER, Party(each), 6443)]
+        return [each for each in ADDRESSES if may_send(self.policies, WORKER, Party(each), 6443)]
 
 
 @pytest.fixture
@@ -61,7 +53,7 @@ async def start(tmp_path, kubernetes):
 
     def start(**network):
         worlds.append(World.at(tmp_path / f"{len(worlds)}.db", network=network))
-        return Network(worlds[-1].kernel, kubernetes, cache)
+        return Network(worlds[-1].kernel, kubernetes.client(), cache)
 
     yield start
     for world in worlds:
@@ -75,7 +67,7 @@ async def test_the_policy_follows_the_api_server_and_is_written_only_when_it_mov
     await network.sweep()
     assert (kubernetes.open_addresses(), kubernetes.writes) == ([ADDRESSES[0]], 1)
 
-    kubernetes.api_servers = [*ADDRESSES[1:]]
+    kubernetes.move_to(*ADDRESSES[1:])
     await network.sweep()
 
     assert (kubernetes.open_addresses(), kubernetes.writes) == ([*ADDRESSES[1:]], 2)
@@ -85,7 +77,7 @@ async def test_an_empty_endpoint_slice_neither_closes_the_api_server_nor_opens_e
     network = start()
     await network.prepare(POD, SPEC)
 
-    kubernetes.api_servers = []
+    kubernetes.move_to()
     await network.sweep()
 
     assert kubernetes.open_addresses() == [ADDRESSES[0]]
@@ -99,7 +91,7 @@ async def test_the_chart_can_name_the_api_server_and_dns(start, kubernetes):
 
     await start(apiServer=[rule], dns=[dns]).prepare(POD, SPEC)
 
-    found, resolver = list(kubernetes.policies.values()), Party(namespace="kube-system", labels={"k8s-app": "kube-dns"})
+    found, resolver = kubernetes.policies, Party(namespace="kube-system", labels={"k8s-app": "kube-dns"})
     assert kubernetes.open_addresses() == [ADDRESSES[1]]
     assert [port for port in (53, 5353) if may_send(found, WORKER, resolver, port, "UDP")] == [5353]
 
@@ -110,7 +102,7 @@ async def test_switching_off_removes_the_policies_that_were_made(start, kubernet
 
     await start(enabled=False).sweep()
 
-    assert kubernetes.policies == {}
+    assert kubernetes.policies == []
 
 
 def test_name_servers_are_read_from_resolv_conf():

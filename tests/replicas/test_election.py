@@ -1,14 +1,13 @@
-"""One replica leads at a time. The store is real; the API server's one Lease is kept in memory."""
+"""One replica leads at a time. The store is real; the API server is the fake one."""
 
 import asyncio
-import copy
 
 import pytest
 
 from procfab.kernel.observe import contracts
 from procfab.kernel.txn import terms
 from procfab.kube import lease as lease_module
-from procfab.kube.client import ApiError, Client
+from procfab.kube.client import ApiError
 from procfab.kube.lease import Lease
 from procfab.model import kinds
 from procfab.model.reasons import Cause
@@ -16,30 +15,16 @@ from procfab.model.records import Contract
 from procfab.reconciler import election
 from procfab.reconciler.election import Election
 from procfab.store.connection import StoreError
+from tests.support.apiserver import ApiServer
 from tests.tools.rig import until
 
 
-class Leases:
-    def __init__(self):
-        self.stored, self.is_away = None, False
+def stored(kubernetes):
+    return kubernetes.registry.get("Lease", "system", "procfab")
 
-    @property
-    def holder(self):
-        return self.stored["spec"]["holderIdentity"]
 
-    async def get(self, *_):
-        if self.is_away:
-            raise ApiError(0, "the API server cannot be reached")
-        return copy.deepcopy(self.stored)
-
-    async def create(self, kind, body):
-        await self.call("PUT", "", body)
-
-    async def call(self, method, path, body):
-        version = (await self.get() or {"metadata": {}})["metadata"].get("resourceVersion", 0)
-        if body["metadata"].get("resourceVersion", 0) != version:
-            raise ApiError(409, "the object has been modified")
-        self.stored = body | {"metadata": body["metadata"] | {"resourceVersion": version + 1}}
+def version(kubernetes):
+    return int(stored(kubernetes)["metadata"]["resourceVersion"])
 
 
 class Clock:
@@ -50,8 +35,8 @@ class Clock:
 
 
 @pytest.fixture
-def leases():
-    return Leases()
+def kubernetes():
+    return ApiServer("system")
 
 
 @pytest.fixture
@@ -60,15 +45,15 @@ def clock():
 
 
 @pytest.fixture
-def lease_of(leases, clock):
-    return lambda pod: Lease(leases, "system", "procfab", pod, clock)
+def lease_of(kubernetes, clock):
+    return lambda pod: Lease(kubernetes.client(), "system", "procfab", pod, clock)
 
 
 async def takes(lease):
     return await lease.is_available() and await lease.take()
 
 
-async def test_the_holder_stops_writing_well_before_another_may_take_the_lease(leases, clock, lease_of):
+async def test_the_holder_stops_writing_well_before_another_may_take_the_lease(kubernetes, clock, lease_of):
     first, second = lease_of("first"), lease_of("second")
     assert await takes(first) and not await takes(second)
     first.check()
@@ -80,7 +65,8 @@ async def test_the_holder_stops_writing_well_before_another_may_take_the_lease(l
     assert not await takes(second)
     clock.now = 15.1
     assert await takes(second) and not await takes(first)
-    assert (leases.holder, leases.stored["spec"]["leaseTransitions"]) == ("second", 1)
+    spec = stored(kubernetes)["spec"]
+    assert (spec["holderIdentity"], spec["leaseTransitions"]) == ("second", 1)
 
 
 async def test_a_lease_that_is_renewed_is_never_taken(clock, lease_of):
@@ -96,49 +82,41 @@ async def test_of_two_that_find_the_lease_free_one_gets_it(lease_of):
     assert [await each.take() for each in both] == [True, False]
 
 
-async def test_a_lease_passes_at_once_if_it_is_released_or_its_pod_restarts(leases, lease_of):
+async def test_a_lease_passes_at_once_if_it_is_released_or_its_pod_restarts(kubernetes, lease_of):
     first, second = lease_of("first"), lease_of("second")
     await takes(first)
     await second.release()
-    assert leases.holder == "first"
+    assert stored(kubernetes)["spec"]["holderIdentity"] == "first"
 
     await first.release()
     assert await takes(second) and await takes(lease_of("second"))
 
 
-async def test_a_lease_is_released_though_a_renewal_that_was_abandoned_lands_meanwhile(leases, lease_of, monkeypatch):
-    async def overtaken(*call):
-        monkeypatch.undo()
-        await leases.call("PUT", "", leases.stored)
-        await leases.call(*call)
+async def test_a_lease_is_released_though_a_renewal_that_was_abandoned_lands_meanwhile(kubernetes, lease_of):
+    def overtake(request):
+        if request.verb == "update":
+            kubernetes.interceptors.remove(overtake)
+            kubernetes.registry.store(stored(kubernetes))
 
     first = lease_of("first")
     await takes(first)
-    monkeypatch.setattr(leases, "call", overtaken)
+    kubernetes.interceptors.append(overtake)
 
     await first.release()
+    assert kubernetes.interceptors == []
     assert await takes(lease_of("second"))
 
 
-async def test_a_guarded_client_sends_no_write_without_the_lease(lease_of):
-    class Api:
-        configuration = type("Configuration", (), {"host": ""})
-
-        async def update_params_for_auth(self, *_):
-            pass
-
-        async def call_api(self, method, *_, **__):
-            raise LookupError(method)
-
-    client = Client(Api())
+async def test_a_guarded_client_sends_no_write_without_the_lease(kubernetes, lease_of):
+    client = kubernetes.client()
     guarded = client.guarded(lease_of("first").check)
 
     with pytest.raises(ApiError, match="no longer holds the Lease"):
         await guarded.delete(kinds.POD, "team", "pod")
-    with pytest.raises(LookupError, match="GET"):
-        await guarded.get(kinds.POD, "team", "pod")
-    with pytest.raises(LookupError, match="DELETE"):
-        await client.delete(kinds.POD, "team", "pod")
+    await guarded.get(kinds.POD, "team", "pod")
+    await client.delete(kinds.POD, "team", "pod")
+
+    assert [request.verb for request in kubernetes.requests] == ["get", "delete"]
 
 
 async def test_a_deposed_leader_changes_nothing_in_the_store(world, other):
@@ -193,26 +171,28 @@ async def test_a_leader_that_withdraws_is_followed_in_a_new_term(world, other, s
     await until(lambda: stand.leading == {"second": 2})
 
 
-async def test_a_leader_stops_while_the_api_server_is_away_and_leads_again_when_it_is_back(world, leases, clock, stand):
+async def test_a_leader_stops_while_the_api_server_is_away_and_leads_again_when_it_is_back(
+    world, kubernetes, clock, stand
+):
     stand(world.kernel, "first")
     await until(lambda: stand.leading)
 
-    leases.is_away = True
+    kubernetes.is_away = True
     clock.now += lease_module.ACTS_FOR
     await until(lambda: not stand.leading)
-    leases.is_away = False
+    kubernetes.is_away = False
 
     await until(lambda: stand.leading == {"first": 2})
 
 
-async def test_a_slow_store_does_not_keep_the_leader_from_renewing_its_lease(world, leases, stand):
+async def test_a_slow_store_does_not_keep_the_leader_from_renewing_its_lease(world, kubernetes, stand):
     stand(world.kernel, "first")
     await until(lambda: stand.leading)
 
     world.kernel.run = lambda *_: asyncio.Future()
-    version = leases.stored["metadata"]["resourceVersion"]
+    before = version(kubernetes)
 
-    await until(lambda: leases.stored["metadata"]["resourceVersion"] > version + 5)
+    await until(lambda: version(kubernetes) > before + 5)
     assert stand.leading == {"first": 1}
 
 

@@ -1,8 +1,6 @@
 """The real model gateway on loopback, between a `World` and a scripted provider."""
 
 import asyncio
-import base64
-import itertools
 import json
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -19,6 +17,7 @@ from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.records import Call, Pod
+from tests.support.apiserver import ApiServer
 from tests.support.handlers import stuck
 
 KEY = "sk-the-real-key"
@@ -82,13 +81,13 @@ class Gateway:
     def __init__(self, world, provider):
         self.world = world
         self.provider = provider
-        self.key = KEY
+        self.server = ApiServer("procfab-system")
+        self.server.add("Secret", "procfab-system", "provider", stringData={"key": KEY})
         self.pauses = []
         self.caller = self.url = self.session = None
         self.cache = Cache()
-        self.catalogue = Catalogue(self, self.cache, "procfab-system")
+        self.catalogue = Catalogue(self.server.client(), self.cache, "procfab-system")
         self.providers = Providers(self._pause)
-        self._versions = itertools.count(1)
         self.endpoint("gpt")
         self.endpoint("claude", "Anthropic")
 
@@ -117,8 +116,7 @@ class Gateway:
             "price": PRICE,
             "credential": {"name": "provider", "key": "key"},
         }
-        metadata = {"name": name, "uid": name, "resourceVersion": str(next(self._versions))}
-        self.cache.put(MODEL_ENDPOINT, {"metadata": metadata, "spec": usual | spec})
+        self.cache.put(MODEL_ENDPOINT, self.server.put("ModelEndpoint", None, name, spec=usual | spec))
 
     async def start(self, models=("gpt", "claude"), process=None, fallbacks=(), **constraints):
         spec = {"capabilities": {"models": list(models)}, "failure": {"fallbackModels": list(fallbacks)}}
@@ -156,10 +154,6 @@ class Gateway:
 
         await until(no_calls)
         return await self.usage()
-
-    async def get(self, kind, namespace, name):
-        """Stands for the API server, which the catalogue asks for Secrets."""
-        return self.key and {"data": {"key": base64.b64encode(self.key.encode()).decode()}}
 
     async def _read(self, response):
         async with response:

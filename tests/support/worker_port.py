@@ -11,22 +11,26 @@ from procfab.kube.tokens import TokenReviewer
 from procfab.model.process import ProcessSpec
 from procfab.model.records import Pod
 from procfab.server import workers
+from tests.support.apiserver import ApiServer
 from tests.support.world import NAMESPACE
 
 
-class _Reviewer:
-    async def create(self, kind, body):
-        pod = body["spec"]["token"]
+def _api_server():
+    def issue(request):
+        pod = request.body["spec"]["token"]
         extra = {"authentication.kubernetes.io/pod-name": [pod], "authentication.kubernetes.io/pod-uid": [f"uid-{pod}"]}
         user = {"username": f"system:serviceaccount:{NAMESPACE}:{pod}", "extra": extra}
-        return {"status": {"authenticated": True, "audiences": ["workers"], "user": user}}
+        server.auth.add_token(pod, user, ["workers"])
+
+    server = ApiServer()
+    server.interceptors.append(issue)
+    return server
 
 
 @asynccontextmanager
 async def worker_port(world, throttles, routes=()):
-    app = workers.application(
-        world.service, TokenReviewer(_Reviewer(), "workers", throttles.strangers), throttles.workers
-    )
+    tokens = TokenReviewer(_api_server().client(), "workers", throttles.strangers)
+    app = workers.application(world.service, tokens, throttles.workers)
     app.add_routes(routes)
     async with TestClient(TestServer(app, handler_cancellation=True)) as http:
         yield http

@@ -1,4 +1,4 @@
-"""The gateway's MCP side on loopback: real servers, the real catalogue and kernel, and a stand-in for Secrets."""
+"""The gateway's MCP side on loopback: real servers, the real catalogue and kernel, and the fake API server."""
 
 from contextlib import AsyncExitStack, aclosing
 

@@ -1,7 +1,5 @@
 import asyncio
-import base64
 import contextlib
-import itertools
 import socket
 import time
 
@@ -11,6 +9,7 @@ from procfab.kernel.calls.tool_calls import ToolJob
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
+from tests.support.apiserver import ApiServer
 from tests.support.tool_server import ToolServer
 
 CLIENT_SECRET = "s3cret+/ =:%~"
@@ -27,37 +26,30 @@ def text_of(result):
 
 
 class Admin:
-    """Writes the catalogue and its Secrets."""
+    """Writes the catalogue and its Secrets. The cache hears of each change at once."""
 
     def __init__(self):
-        self.cache = Cache()
-        self.catalogue = Catalogue(self, self.cache, "procfab-system", lambda: time.monotonic() + self.skipped)
+        self.server, self.cache = ApiServer("procfab-system", "team"), Cache()
+        self.client = self.server.client()
+        self.catalogue = Catalogue(self.client, self.cache, "procfab-system", lambda: time.monotonic() + self.skipped)
         self.skipped = 0  # seconds by which the catalogue's clock is ahead
-        self.events = []
-        self.secrets = {}
-        self._versions = itertools.count(1)
+        self.secrets = _Secrets(self.server)
 
     def list(self, name, kind=kinds.TOOL_SERVER, **spec):
-        old, version = self.cache.get(kind, "", name) or {}, next(self._versions)
-        metadata = {"name": name, "uid": name, "resourceVersion": str(version), "generation": version}
-        self.cache.put(kind, old | {"metadata": metadata, "spec": old.get("spec", {}) | spec})
+        old = self.server.registry.find(kind.name, None, name) or {"spec": {}}
+        self.put(kind, None, name, spec=old["spec"] | spec)
 
     def put(self, kind, namespace, name, **parts):
         """Replaces an object's `status`, or makes one from a `spec`."""
-        metadata = {"namespace": namespace, "name": name, "uid": name, "generation": 1}
-        obj = (self.cache.get(kind, namespace, name) or {"metadata": metadata}) | parts
-        self.cache.put(kind, obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(self._versions))}})
+        self.cache.put(kind, self.server.put(kind.name, namespace, name, **parts))
 
-    async def create(self, kind, obj):
-        assert kind is kinds.EVENT
-        self.events.append(obj)
 
-    async def get(self, kind, namespace, name):
-        return {"data": {"key": base64.b64encode(self.secrets[name].encode())}} if name in self.secrets else None
+class _Secrets:
+    def __init__(self, server):
+        self._server = server
 
-    async def replace_status(self, kind, obj, status):
-        metadata = obj["metadata"] | {"resourceVersion": str(next(self._versions))}
-        return obj | {"metadata": metadata, "status": status}
+    def __setitem__(self, name, key):
+        self._server.put("Secret", "procfab-system", name, stringData={"key": key})
 
 
 class Hosted:

@@ -32,7 +32,7 @@ def test_a_glob_that_matches_nothing_is_named(field, glob, remedy):
 
 async def test_the_warning_follows_the_servers_list_and_only_its_grantees_are_looked_at(world, admin, monkeypatch):
     def offer(*names, count=None):
-        admin.put(kinds.TOOL_SERVER, "", "kit", status={"tools": list(names), "toolCount": count or len(names)})
+        admin.put(kinds.TOOL_SERVER, None, "kit", status={"tools": list(names), "toolCount": count or len(names)})
 
     async def settle():
         """Returns the contracts that were looked at, and the warnings of the first."""
@@ -48,7 +48,7 @@ async def test_the_warning_follows_the_servers_list_and_only_its_grantees_are_lo
     due: set[Key] = set()
     for server in ("kit", "other"):
         admin.list(server, url="http://127.0.0.1/mcp")
-    with Reconciler(Cluster(world.kernel, admin, admin.cache, admin.catalogue, None)) as reconciler:
+    with Reconciler(Cluster(world.kernel, admin.client, admin.cache, admin.catalogue, None)) as reconciler:
         monkeypatch.setattr(reconciler.queue, "add", due.add)
         for name, capabilities in {"c": granting("a", "b*"), "d": granting("a", server="other")}.items():
             spec = {"task": "t", "worker": {"handler": "h"}, "capabilities": capabilities}
@@ -65,5 +65,6 @@ async def test_the_warning_follows_the_servers_list_and_only_its_grantees_are_lo
         assert await settle() == ({"c"}, None)
         offer("x", count=2)
         assert await settle() == ({"c"}, None)
-    ((reason, about, message),) = ((e["reason"], e["involvedObject"]["name"], e["message"]) for e in admin.events)
+    events = admin.server.registry.list("Event")
+    ((reason, about, message),) = ((e["reason"], e["involvedObject"]["name"], e["message"]) for e in events)
     assert (reason, about, message) == ("UnmatchedGrant", "c", f"{warning} their names")

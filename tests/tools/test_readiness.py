@@ -19,7 +19,7 @@ def check(world, admin, servers, monkeypatch):
     monkeypatch.setattr(servers_module, "_LIST_FRESH_FOR", 0)
     monkeypatch.setattr(servers_module, "_FAULT_FRESH_FOR", 0)
     woken = asyncio.Queue()
-    listings = Listings(Cluster(world.kernel, admin, admin.cache, admin.catalogue, servers), woken.put_nowait)
+    listings = Listings(Cluster(world.kernel, admin.client, admin.cache, admin.catalogue, servers), woken.put_nowait)
 
     async def check(kind=kinds.TOOL_SERVER):
         while await listings.reconcile(kind, "kit") is None:

@@ -66,7 +66,7 @@ async def test_closing_an_endpoint_to_a_namespace_stops_a_running_worker(gateway
 
 async def test_a_missing_endpoint_or_secret_is_named(gateway):
     await gateway.start(["gpt", "gone"])
-    gateway.key = None
+    gateway.server.discard("Secret", "procfab-system", "provider")
     for model, words in (("gone", 'ModelEndpoint "gone" does not exist'), ("gpt", 'Secret "provider"')):
         reply = await gateway.call(CHAT, model=model)
         assert reply.status == 503 and words in reply.error["message"]

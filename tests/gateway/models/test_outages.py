@@ -132,7 +132,7 @@ async def test_a_fallback_does_not_wait_out_a_long_pause_and_what_was_counted_st
 
 async def test_a_fallback_takes_over_from_an_endpoint_whose_secret_is_missing(gateway, provider):
     await with_spare(gateway, CHAT, credential=None)
-    gateway.key = None
+    gateway.server.discard("Secret", "procfab-system", "provider")
     assert ((await gateway.call(CHAT)).status, models_called(provider)) == (200, ["spare-1"])
 
 

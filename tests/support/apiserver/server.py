@@ -57,10 +57,10 @@ class ApiServer:
     def __init__(self, *namespaces, clock=time.time):
         self.registry = Registry(clock)
         self.auth = Auth(self.registry)
-        self.resources = dict(RESOURCES)
+        self.undiscovered = set()  # kinds that discovery leaves out, as it may while the server starts
         self.requests = []
-        # Each is given every request that is allowed, and may wait, or raise `StatusError` or `ConnectionError`.
-        self.interceptors = []
+        self.interceptors = []  # each is given every request that is allowed, and may wait or raise `StatusError`
+        self.is_away = False  # to `client()`
         self.logs = {}  # by the name of a pod: its lines, each with its time in front
         self._pages = {}
         self._watches = set()
@@ -79,10 +79,14 @@ class ApiServer:
         return self.registry.create(kind, namespace, {"metadata": {"name": name, **dict(metadata)}, **fields})
 
     def put(self, kind, namespace, name, **fields):
-        """Creates the object, or replaces these fields of it."""
+        """Creates the object, or replaces these fields of it. A `status` is written through its subresource."""
         if old := self.registry.find(kind, namespace, name):
             return self.registry.update(old, old | fields, status="status" in fields)
         return self.add(kind, namespace, name, **fields)
+
+    def backdate(self, kind, namespace, name, timestamp):
+        obj = self.registry.get(kind, namespace, name)
+        self.registry.store(obj | {"metadata": obj["metadata"] | {"creationTimestamp": timestamp}})
 
     def discard(self, kind, namespace, name):
         if old := self.registry.find(kind, namespace, name):
@@ -114,7 +118,8 @@ class ApiServer:
         """Returns the status, and an object, a log's bytes, or a watch's events. Header names are in lower case."""
         try:
             user = self._authenticate(headers)
-            if document := method == "GET" and discovery(self.resources.values(), urlsplit(url).path):
+            listed = [resource for kind, resource in RESOURCES.items() if kind not in self.undiscovered]
+            if document := method == "GET" and discovery(listed, urlsplit(url).path):
                 return 200, document
             self.requests.append(request := self._parse(method, urlsplit(url), headers, data, user))
             self._authorize(request)
@@ -134,7 +139,7 @@ class ApiServer:
     def _parse(self, method, url, headers, data, user):
         parts = _PATH.fullmatch(url.path)
         core, grouped, namespace, plural, name, subresource = parts.groups() if parts else [None] * 6
-        served = (r for r in self.resources.values() if (r.api_version, r.plural) == (core or grouped, plural))
+        served = (r for r in RESOURCES.values() if (r.api_version, r.plural) == (core or grouped, plural))
         if (resource := next(served, None)) is None or (namespace and not resource.is_namespaced):
             raise StatusError(404, "the server could not find the requested resource")
         if len(data) > _MAX_BODY_BYTES:
@@ -231,7 +236,7 @@ class ApiServer:
                 if change.type != "DELETED" and selects(change.object):
                     queue.put_nowait({"type": "MODIFIED" if was else "ADDED", "object": change.object})
                 elif was:
-                    queue.put_nowait({"type": "DELETED", "object": change.object})
+                    queue.put_nowait({"type": "DELETED", "object": _at_version_of(change)})
 
         if not (since := int(request.query.get("resourceVersion") or 0)):
             for obj in filter(selects, registry.list(request.kind)):
@@ -255,6 +260,12 @@ class ApiServer:
         since = request.query.get("sinceTime", "")[:19].encode()  # whole seconds
         lines = [line for line in lines if line >= since][-int(request.query.get("tailLines", 0)) :]
         return b"".join(line if request.query.get("timestamps") else line.partition(b" ")[2] for line in lines)
+
+
+def _at_version_of(change):
+    """An object that leaves a watch is sent as it was before, with the new version."""
+    version = {"resourceVersion": change.object["metadata"]["resourceVersion"]}
+    return change.old | {"metadata": change.old["metadata"] | version}
 
 
 def _patched(old, request):

@@ -44,10 +44,9 @@ class InProcess:
     async def call_api(self, method, url, headers, body, **_):
         headers = {name.lower(): value for name, value in headers.items()}
         await asyncio.sleep(0)  # others run while a call is under way
-        try:
-            status, reply = await self._server.handle(method, url, headers, b"" if body is None else _encoded(body))
-        except ConnectionError as error:
-            raise aiohttp.ClientConnectionError(str(error)) from error
+        if self._server.is_away:
+            raise aiohttp.ClientConnectionError("connection refused")
+        status, reply = await self._server.handle(method, url, headers, b"" if body is None else _encoded(body))
         return SimpleNamespace(status=status, read=lambda: asyncio.sleep(0, _encoded(reply)))
 
 

@@ -77,6 +77,7 @@ class Release:
             "the operator to start",
         )
         time.sleep(0.1)  # for kopf to begin its watches
+        self.raise_failure()
 
     def stop(self):
         """As Kubernetes does, with SIGTERM."""

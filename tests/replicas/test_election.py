@@ -171,9 +171,7 @@ async def test_a_leader_that_withdraws_is_followed_in_a_new_term(world, other, s
     await until(lambda: stand.leading == {"second": 2})
 
 
-async def test_a_leader_stops_while_the_api_server_is_away_and_leads_again_when_it_is_back(
-    world, kubernetes, clock, stand
-):
+async def test_a_leader_stops_while_the_api_server_is_away_and_then_leads_again(world, kubernetes, clock, stand):
     stand(world.kernel, "first")
     await until(lambda: stand.leading)
 

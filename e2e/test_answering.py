@@ -27,3 +27,15 @@ def test_a_sidecar_that_never_exits_holds_neither_the_process_nor_its_pod(ns):
 
     assert process.result() == "done"
     pod.gone()
+
+
+def test_ttl_after_finished_deletes_processes_and_messages_once_they_have_ended(ns):
+    processes, messages = ns.record("AgentProcess"), ns.record("AgentMessage")
+    process = ns.contract("echo").run(type="Scoped", ttlAfterFinished="2s")
+    message = process.send("brief", ttlAfterFinished="1s")
+
+    message.gone()
+    process.gone()
+
+    assert messages.versions()[-1]["status"]["result"] == "brief"
+    assert processes.versions()[-1]["status"]["phase"] == "Succeeded"

@@ -1,6 +1,6 @@
 """What the workers' NetworkPolicies select and allow. The node enforces none, so no packet is sent."""
 
-from e2e.harness import HOLD
+from e2e.harness import HOLD, eventually
 from e2e.harness.api import collection
 from e2e.harness.release import NAMESPACE
 from e2e.harness.traffic import Party, may_receive, may_send
@@ -29,3 +29,36 @@ def test_a_worker_is_closed_to_all_but_dns_the_kernel_and_the_api_server(ns):
     assert not any(may_receive(policies, worker, sender, 15071) for sender in (neighbour, operator, worker, FIRST))
     assert may_send(policies, neighbour, FIRST, 443) and may_receive(policies, neighbour, FIRST, 80)
     assert len(history.changes()) == 1  # one write serves every pod
+
+
+def https_to(cidr):
+    return {"egress": [{"to": [{"ipBlock": {"cidr": cidr}}], "ports": [{"port": 443}]}]}
+
+
+def test_each_pod_keeps_the_egress_of_its_own_version_from_before_its_start_to_its_end(ns):
+    history = ns.record("NetworkPolicy")
+    contract = ns.contract("caller", HOLD, capabilities=https_to("203.0.113.0/25"))
+    old = contract.run().held()
+    contract.edit(capabilities=https_to("203.0.113.128/25"))
+    contract.verdict()
+    new = contract.run().held()
+
+    def reached(pod):
+        policies, worker = ns.list("NetworkPolicy"), Party.of(pod.get())
+        return [(to, port) for to in (FIRST, SECOND) for port in (80, 443) if may_send(policies, worker, to, port)]
+
+    assert (reached(old), reached(new)) == ([(FIRST, 443)], [(SECOND, 443)])
+    # Both kinds are in one etcd, whose revisions order all writes.
+    closing, *openings = (int(policy["metadata"]["resourceVersion"]) for policy in history.versions())
+    pods = ns.pod_history.changes()
+    births = [int(change["object"]["metadata"]["resourceVersion"]) for change in pods if change["type"] == "ADDED"]
+    assert closing < openings[0] < births[0] < openings[1] < births[1]
+
+    contract.delete()
+    old.release()
+
+    eventually(lambda: len(ns.list("NetworkPolicy")) == 2, "the old version's policy to go")
+    assert reached(new) == [(SECOND, 443)]
+    assert [change["type"] for change in history.changes()].count("MODIFIED") == 0
+    new.release()
+    eventually(lambda: not ns.list("NetworkPolicy"), "the last policies to go")

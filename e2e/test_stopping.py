@@ -11,3 +11,10 @@ def test_terminate_stops_a_running_turn(ns):
 
     process.reaches("Terminated", "Requested")
     pod.gone()
+
+
+def test_a_deadline_stops_a_running_turn(ns):
+    process = ns.contract("slow", HOLD, constraints={"deadline": "2s"}).run()
+
+    assert process.reaches("Terminated", "DeadlineExceeded")["limits"]["deadline"] == "2s"
+    process.loses_its_pod()

@@ -1,6 +1,6 @@
 """A process takes its input, runs once and leaves its answer."""
 
-from e2e.harness import ECHO, HOLD, Process, eventually
+from e2e.harness import HOLD, Process, eventually
 from tests.support.simulation import refuse
 
 
@@ -73,15 +73,3 @@ def test_a_name_used_again_is_a_new_process_whose_phases_only_move_forward(ns):
     phases = [status["phase"] for status in statuses if "phase" in status]
     assert phases == sorted(phases, key=["Pending", "Running", "Succeeded"].index)
     assert old_pod.name not in {status.get("pod") for status in statuses}
-
-
-def test_ttl_after_finished_deletes_processes_and_messages_once_they_have_ended(ns):
-    processes, messages = ns.record("AgentProcess"), ns.record("AgentMessage")
-    process = ns.contract("echo", ECHO).run(type="Scoped", ttlAfterFinished="2s")
-    message = process.send("brief", ttlAfterFinished="1s")
-
-    message.gone()
-    process.gone()
-
-    assert messages.versions()[-1]["status"]["result"] == "brief"
-    assert processes.versions()[-1]["status"]["phase"] == "Succeeded"

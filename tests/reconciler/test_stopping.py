@@ -2,20 +2,13 @@
 
 import pytest
 
-from e2e.harness import HOLD, eventually
+from e2e.harness import eventually
 
 SLEEPER = """
     async def on_input(ctx, input):
         await ctx.sleep("30m")
 """
 NO_IDLING = {"idleTimeout": "0s"}
-
-
-def test_a_deadline_stops_a_running_turn(ns):
-    process = ns.contract("slow", HOLD, constraints={"deadline": "2s"}).run()
-
-    assert process.reaches("Terminated", "DeadlineExceeded")["limits"]["deadline"] == "2s"
-    process.loses_its_pod()
 
 
 def test_a_deadline_ends_a_sleeping_process_without_starting_a_pod(ns):

@@ -89,7 +89,8 @@ async def test_a_key_quoted_in_a_failed_response_is_masked(gateway, provider):
 
 async def test_a_rotated_key_is_used_without_a_failed_call(gateway, provider):
     await gateway.call(CHAT)
-    gateway.key = provider.key = "sk-the-new-key"
+    gateway.server.put("Secret", "procfab-system", "provider", stringData={"key": "sk-the-new-key"})
+    provider.key = "sk-the-new-key"
     assert (await gateway.call(CHAT)).status == 200
 
 

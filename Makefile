@@ -10,7 +10,7 @@ PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist
 DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench chaos fuzz
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -53,7 +53,7 @@ test: lint e2e-needs ## Run lint, unit and e2e
 	$(UNIT) >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
 	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
 
-test-full: test e2e-slow e2e-released ## Run test, and then the slow suites
+test-full: test pythons e2e-slow e2e-released ## Run test, and then the slow suites
 
 lint: tools ## Check style, types, layers, generated files and the chart
 	ruff check .
@@ -65,6 +65,9 @@ lint: tools ## Check style, types, layers, generated files and the chart
 
 unit: test-tools ## Run the tests that need no cluster
 	$(UNIT) $(ARGS)
+
+pythons: tools ## Run the worker's tests on each version of Python that it supports
+	@$(CLUSTER)/pythons
 
 e2e-needs: test-tools busybox postgres
 

@@ -26,6 +26,7 @@ def container(ns: Namespace, name: str, *command: str) -> Object:
         "name": name,
         "image": operator["containers"][0]["image"],
         "command": command,
+        "resources": {"requests": {"cpu": "50m"}},  # with no request, a busy node gives it next to no CPU
         "securityContext": RESTRICTED,
     }
 

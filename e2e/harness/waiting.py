@@ -1,21 +1,29 @@
 """Tests wait for conditions, never for lengths of time."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
 
-# Far more than anything takes on a busy machine: it only bounds how long a failure takes to show.
+# It only bounds how long a failure takes to show. On an overloaded machine, a second counts for less.
 PATIENCE = 90.0
 
 
 def eventually(probe: Callable[[], T | None], what: str, *, patience: float = PATIENCE) -> T:
     """Returns the probe's first true value."""
     __tracebackhide__ = True
-    give_up = time.monotonic() + patience
+    began = last = time.monotonic()
     while not (value := probe()):
-        if time.monotonic() > give_up:
-            raise AssertionError(f"waited {patience:.0f} s for {what}")
+        now = time.monotonic()
+        patience, last = patience - (now - last) / _overload(), now
+        if patience < 0:
+            raise AssertionError(f"waited {now - began:.0f} s for {what}")
         time.sleep(0.2)
     return value
+
+
+def _overload() -> float:
+    """Up to 3, which leaves a wait within the time limit of its test."""
+    return min(max(os.getloadavg()[0] / (os.cpu_count() or 1) / 2, 1), 3)

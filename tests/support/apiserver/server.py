@@ -93,7 +93,7 @@ class ApiServer:
             self.registry.delete(old, {})
 
     def refuse(self, verb, target, code, message, *, once=False):
-        """Refuses one kind of request, such as `create` of `pods`. Returns a function that ends the refusal."""
+        """Refuses one kind of request, such as `create` of `pods`."""
 
         def intercept(request):
             if (request.verb, request.target) == (verb, target):
@@ -102,7 +102,6 @@ class ApiServer:
                 raise StatusError(code, message)
 
         self.interceptors.append(intercept)
-        return lambda: self.interceptors.remove(intercept)
 
     def compact(self):
         """Forgets the history, and ends each watch as one that has fallen behind it. What it has not sent is lost."""

@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from e2e.harness import eventually
 from e2e.harness.release import NAMESPACE
 
@@ -23,7 +21,6 @@ def test_expired_tickets_are_deleted_even_after_a_sweep_has_failed(cluster, api)
     assert api.find(fresh)
 
 
-@pytest.mark.xfail(strict=True, reason="an empty list of metadata has null for `items`, which ends the sweep")
 def test_tickets_are_deleted_after_a_sweep_has_found_none(cluster, api):
     eventually(lambda: any(each.kind == "ApiTicket" for each in cluster.server.requests), "a sweep")
     path = ticket(cluster, "later")

@@ -81,7 +81,7 @@ class Access:
 
     async def drop_expired_tickets(self) -> None:
         async for page in self._client.pages(kinds.TICKET, self._namespace, metadata_only=True):
-            for expired in filter(_has_expired, page["items"]):
+            for expired in filter(_has_expired, page["items"] or ()):
                 await self._client.delete(kinds.TICKET, self._namespace, expired["metadata"]["name"])
 
     async def _ticket(self, secret: str) -> Object | None:

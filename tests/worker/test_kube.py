@@ -91,6 +91,12 @@ async def test_a_read_is_retried_and_then_replayed(serve, api):
     assert not peer.sent("kube")[0]["args"]["once"]
 
 
+async def test_the_log_of_a_container_that_is_restarting_is_asked_for_again(serve, api, monkeypatch):
+    monkeypatch.setattr(kube, "LOG_RETRY_SECONDS", (0, 0, 0))
+    serve(*[(200, "unable to retrieve container logs for containerd://eca5")] * 2, (200, "fatal"))
+    assert await api("GET", f"{PODS}/web/log?tailLines=5", None) == "fatal"
+
+
 async def test_a_write_is_repeated_only_if_it_was_turned_away(serve, api):
     requests = serve((429, {}), HANG_UP)
     with pytest.raises(OutcomeUnknown, match="may or may not have been applied"):

@@ -18,6 +18,9 @@ ACCOUNT_DIRECTORY = "/var/run/secrets/kubernetes.io/serviceaccount"
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 CALL_SECONDS = 65.0  # the API server gives up after 60
 RETRY_SECONDS = (0.1, 0.5, 2.0)
+# While a container restarts, the kubelet may look for its log in the old one. It says so with status 200.
+NO_LOG_YET = b"unable to retrieve container logs for "
+LOG_RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0)
 MAX_CONCURRENT_CALLS = 16
 MAX_RESPONSE_BYTES = 32 * 1024 * 1024  # a pod's memory is small, and a followed log has no end
 
@@ -83,6 +86,10 @@ class InCluster:
         try:
             async with self._slots:
                 response = await self._request_with_retries(method, path, body, media)
+                for delay in LOG_RETRY_SECONDS if _resource(path) == "pods/log" else ():
+                    if response.body.startswith(NO_LOG_YET):
+                        await asyncio.sleep(delay)
+                        response = await self._request_with_retries(method, path, body, media)
         except TooLarge as error:
             raise Invalid(f"{method} {path}: {error}; ask for less, with limit, tailLines or a selector") from None
         except (NoResponse, OSError) as error:

@@ -48,12 +48,13 @@ demo: up ## Diagnose three broken workloads. With MODEL=local, or another ModelE
 endif
 
 # The disruptive tests run one at a time and mostly wait, so the unit tests run beside them.
-test: lint e2e-needs ## Run lint, unit and e2e
+test: lint e2e-needs ## Run lint, unit and e2e, without the tests marked slow
 	$(IN_CLUSTER) $(PARALLEL)
-	$(UNIT) >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
+	$(UNIT) -m "not slow" >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
 	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
 
 test-full: test pythons e2e-slow e2e-released ## Run test, and then the slow suites
+	$(UNIT) -m slow
 
 lint: tools ## Check style, types, layers, generated files and the chart
 	ruff check .
@@ -75,7 +76,7 @@ e2e: e2e-needs ## Run the tests against the installed chart
 	$(IN_CLUSTER) $(PARALLEL)
 	$(IN_CLUSTER) $(DISRUPTIVE)
 
-e2e-slow: local-model frameworks ## Run the tests of the local model and the frameworks, and the short fault run
+e2e-slow: e2e-needs local-model frameworks ## Run the slow e2e tests: the local model, the frameworks, faults and failovers
 	$(IN_CLUSTER) pytest e2e -m "slow and not disruptive" -n $(E2E_WORKERS) --dist worksteal
 	$(IN_CLUSTER) pytest e2e -m "slow and disruptive"
 

@@ -12,7 +12,6 @@ from e2e.harness import Api, ApiError, Namespace, Release  # noqa: E402
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "disruptive: stops or reconfigures the operator, and so must run alone")
-    config.addinivalue_line("markers", "slow: needs the local model, the frameworks or minutes of faults")
 
 
 @pytest.fixture(scope="session")

@@ -88,6 +88,7 @@ def test_an_input_nested_thousands_deep_fails_alone(ns):
     assert contract.run("fine").result() == "fine"
 
 
+@pytest.mark.slow
 def test_endless_schemas_hold_up_no_other_process(ns):
     """There are more of them than the reconciler has workers."""
     endless = ns.contract("endless", context={"inputSchema": costly.ENDLESS_FOR_INTEGERS})

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import pytest
+
 from e2e.harness import HOLD, Process
 from e2e.harness.programs import run
 
@@ -23,6 +25,7 @@ def test_the_demo_finds_each_cause_and_remembers_its_report(ns):
     assert len(re.findall(r"─ diagnose-\S+ +Succeeded", output)) == 3
 
 
+@pytest.mark.slow
 def test_the_map_reduce_agrees_with_a_count_in_one_place(ns):
     ns.kubectl("apply", "-f", "examples/map-reduce")
     pod = ns.contract("reader", HOLD).run().held()

@@ -49,6 +49,7 @@ def rights(history):
     return {role["metadata"]["labels"]["procfab.dev/contract"]: role["rules"] for role in made}
 
 
+@pytest.mark.slow
 def test_an_alert_leads_to_a_reviewed_diagnosis_and_an_approved_fix(ns, shop, api_address):
     kubectl("apply", "-f", EXAMPLE / "agents.yaml")
     roles_in_shop, roles_at_home = shop.record("Role"), ns.record("Role")

@@ -38,6 +38,7 @@ def test_the_guide_to_a_nightly_job_goes_as_it_says(ns, tmp_path):
     follow("guides/nightly-job.md", ns, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_guide_to_staging_and_production_goes_as_it_says(ns, tmp_path):
     follow("guides/staging-and-production.md", ns, tmp_path, creates=["agents-staging", "agents-production"])
 

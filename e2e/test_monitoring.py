@@ -56,6 +56,7 @@ def prometheus(targets, folder):
             server.kill()
 
 
+@pytest.mark.slow
 def test_every_query_of_the_dashboard_returns_data(ns, release, tmp_path):
     panels = json.loads((ROOT / "charts/procfab/files/dashboard.json").read_text())["panels"]
     variables = {"namespace": ns.name, "contract": ".*", "window": "1h", "__rate_interval": "1m"}
@@ -74,6 +75,7 @@ def test_every_query_of_the_dashboard_returns_data(ns, release, tmp_path):
 
 
 @pytest.mark.disruptive
+@pytest.mark.slow
 def test_a_tree_with_its_model_and_tool_calls_is_one_trace(ns, release):
     pod, address = serve(ns, "receiver", ROOT / "tests/support/otlp.py", otlp.PORT)
     secret = ns.api.create("Secret", f"{ns.name}-otlp", NAMESPACE, stringData={"headers": "x-key=open"})

@@ -98,6 +98,7 @@ def test_a_budget_is_exact_under_calls_through_both_replicas_at_once(ns, replica
     assert (len(provider.calls), sum(counted)) == (20, 2100) and all(counted)
 
 
+@pytest.mark.slow
 def test_a_leader_frozen_past_its_lease_is_replaced_and_does_no_harm_when_it_thaws(ns, api, database, replicas):
     leader, follower = replicas
     provider = Provider(ns, {"hold": True})
@@ -151,6 +152,7 @@ def test_work_goes_on_when_the_leader_is_killed_and_its_call_is_charged(ns, api,
     assert database.sql("SELECT count(*), (SELECT count(*) FROM calls) FROM replicas") == "2|0"
 
 
+@pytest.mark.slow
 def test_a_rolling_upgrade_fails_no_message_and_no_model_call(ns, api, release, replicas):
     provider = Provider(ns, {"when": "slow", "hold": True})
     contract = with_model(ns, provider, ASKS)

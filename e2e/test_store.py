@@ -42,6 +42,7 @@ def let_pay(payer, provider, calls):
     eventually(lambda: len(provider.calls) == calls and payer.status["usage"]["tokens"], "the call to be charged")
 
 
+@pytest.mark.slow
 def test_work_goes_on_after_a_move_to_postgresql_and_is_not_run_again_by_the_store_left_behind(ns, api, release):
     provider = Provider(ns)
     slow, ledger = ns.contract("slow", HOLD), ns.contract("ledger", LEDGER, worker={"idleTimeout": "0s"})
@@ -89,6 +90,7 @@ def test_work_goes_on_after_a_move_to_postgresql_and_is_not_run_again_by_the_sto
 
 
 @pytest.mark.parametrize("sample", sorted((ROOT / "tests/upgrade").glob("schema-*")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_work_that_an_earlier_release_left_in_flight_goes_on(ns, release, sample):
     with release.configured(**MAINTENANCE):
         restore(plant(ns, release, sample), "--replace")

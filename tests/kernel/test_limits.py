@@ -99,6 +99,7 @@ async def test_a_refused_pod_spends_no_attempt_and_no_time(world):
     assert [((s := await world.status(name)).phase, s.attempts) for name in "ab"] == [("Succeeded", 1)] * 2
 
 
+@pytest.mark.slow
 async def test_a_500_way_fan_out_fits_the_default_limits(world):
     await world.contract("echo", echo)
     await world.contract("spread", spread, delegates=["echo"])

@@ -86,6 +86,7 @@ async def test_what_looks_costly_and_is_not_gets_its_true_verdict(make_validator
     assert await validator.findings(job("result", cycle, 1)) == {}
 
 
+@pytest.mark.slow
 async def test_the_largest_answer_fits_in_the_helpers_memory(make_validator):
     rows = json.dumps([{"id": n, "name": f"row {n}", "tags": ["a", "b"]} for n in range(145_000)])
     assert 7.5 * 2**20 < len(rows) < 8 * 2**20

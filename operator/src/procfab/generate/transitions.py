@@ -27,7 +27,7 @@ def _stages() -> str:
             target = requests.NEXT_STAGE[step] or ("Succeeded" if step is requests.Step.SUCCEED else "Failed")
             edges[stage.title(), target.title()].append(step.name.lower().replace("_", " "))
     conditions = {o.step: o.condition for options in requests.TRANSITIONS.values() for o in options if o.condition}
-    legend = ["| Step | Applies if |", "|---|---|", *(f"| {step} | {words} |" for step, words in conditions.items())]
+    legend = ["| Move | Applies if |", "|---|---|", *(f"| {step} | {words} |" for step, words in conditions.items())]
     return "\n\n".join([_diagram(Stage.WORK.title(), edges), "\n".join(rows), "\n".join(legend)])
 
 

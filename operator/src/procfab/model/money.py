@@ -15,9 +15,8 @@ def _parse(value: object) -> Decimal:
     except InvalidOperation:
         amount = Decimal("NaN")
     if not amount.is_finite() or not 0 <= amount <= MAX_USD or amount != round(amount, PLACES):
-        raise ValueError(
-            f"{str(value)[:40]!r} is not an amount of dollars; write a number from 0 to {MAX_USD}, as 0.50"
-        )
+        remedy = f"write a number from 0 to {MAX_USD} with at most {PLACES} decimal places, as 0.50"
+        raise ValueError(f"{str(value)[:40]!r} is not an amount of dollars; {remedy}")
     return abs(amount)  # of -0
 
 

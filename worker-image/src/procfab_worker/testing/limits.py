@@ -65,7 +65,7 @@ def check_budget(budget: Message) -> None:
         if name not in (*_COUNTS, "usd"):
             raise Refusal(f"budget.{name} is no budget; use tokens, usd, toolCalls, children or turns")
         if amount is not None and name == "usd" and not _is_usd(amount):
-            raise Refusal(f"budget.usd is {amount!r}; use a number of dollars from 0 to {MAX_USD:,}")
+            raise Refusal(f"budget.usd is {amount!r}; use 0 to {MAX_USD:,} dollars, with at most 12 decimal places")
         if amount is not None and name != "usd" and not _is_count(amount):
             raise Refusal(f"budget.{name} is {amount!r}; use a whole number from 0 to {MAX_COUNT:,}")
 

@@ -1,1 +1,1 @@
-"""The budgets that bind a request, and charging them."""
+"""Which budgets bind a request, and recording spend against them. Model calls reserve theirs in `calls`."""

@@ -71,8 +71,8 @@ def family(work: UnitOfWork, id: str, limit: int) -> list[ProcessReport]:
     for parent in found:
         if len(found) < limit and parent.has_had_children:
             order = "finished_at IS NOT NULL, position DESC"
-            kin = work.tx.find(Process, parent=parent.id, deleted=False, order=order, limit=limit - len(found))
-            found += sorted(kin, key=lambda child: child.position)
+            below = work.tx.find(Process, parent=parent.id, deleted=False, order=order, limit=limit - len(found))
+            found += sorted(below, key=lambda child: child.position)
     return [_describe(work, process) for process in found]
 
 

@@ -190,7 +190,7 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
     for alarm in call.alarms:
         due_at = work.now + (alarm.after or 0) if alarm.at is None else alarm.at
         alarms.set_alarm(work, request, alarm.id, alarm.message, due_at)
-    bereft = [alarms.cancel(work, process, name) for name in call.cancel_alarms]
+    without_alarm = [alarms.cancel(work, process, name) for name in call.cancel_alarms]
     work.note(process, "commit", "with an answer" if call.answer is not None else "", request)
     endings.end_turn(work, process, turn)
     pod.idle_since = work.now
@@ -198,7 +198,7 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
         pods.fence(work, pod)
     if call.answer is not None:
         answers.answer(work, request, call.answer)
-    for waiting in filter(None, [request, *bereft]):
+    for waiting in filter(None, [request, *without_alarm]):
         answers.answer_if_nothing_pends(work, waiting)
     if process.children_active:
         deadlocks.break_cycles(work)

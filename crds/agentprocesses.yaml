@@ -167,7 +167,7 @@ spec:
                     type: integer
                     description: Turns taken.
                 type: object
-                description: Lowers the contract's budget for each request.
+                description: Lowers the contract's budget for each request. A lower figure also binds those that have started.
               suspend:
                 description: While true, the process takes no turns and has no pod. Deadlines stop meanwhile.
                 type: boolean

@@ -120,6 +120,9 @@ limits:
   strangers: {rate: 20, open: 100}
   # Connections from one address. An Ingress or the API server is one address for all who come through it.
   connections: 5000
+  # The bodies and values that open calls hold, in all. One namespace gets up to two thirds. A call that finds no room
+  # waits for 10 s, and then gets a 429. Raise the memory limit by twice what you add here.
+  bodyMemory: 192Mi
 
 retention:
   # How long finished children stay after the request of their root ends.

@@ -3,7 +3,6 @@
 import pytest
 
 from procfab.kernel.commands import decisions
-from procfab.kernel.query import reports
 from tests.agent.rig import call, calls, says
 from tests.support.handlers import echo
 from tests.support.world import NAMESPACE
@@ -13,7 +12,7 @@ async def decide_next_day(world, **decision):
     """Returns the one question that was waiting."""
     await world.wait("20h")
     assert not world.pods
-    (question,) = await world.kernel.run(reports.open_decisions, NAMESPACE)
+    (question,) = await world.decisions()
     await world.kernel.run(decisions.decide, NAMESPACE, question["process"], "on-call", **decision)
     return question
 

@@ -8,6 +8,7 @@ says "ok". A person takes `THINK` seconds, and then refuses "No?" or gives the a
 """
 
 import asyncio
+import json
 import math
 
 from procfab.kernel.commands import decisions
@@ -134,7 +135,7 @@ class OnKernel:
 
     async def state(self):
         id = (await self._process()).id
-        return await self._world.kernel.run(lambda work: work.value(id, "state")) or {}
+        return await self._world.kernel.run(lambda work: json.loads(work.read(id, "state"))) or {}
 
     async def output(self):
         chunks = await self._world.find(OutputChunk, request=(await self._requests())[-1].id, order="position")
@@ -168,7 +169,7 @@ class OnKernel:
     async def _answer(self, request):
         if request.outcome.phase != "Succeeded":
             raise RequestFailed(request.outcome.reason, request.outcome.message, request.outcome.log_tail or "")
-        return await self._world.kernel.run(lambda work: work.value(request.id, "result"))
+        return await self._world.kernel.run(lambda work: json.loads(work.read(request.id, "result")))
 
     async def _pass_time(self, end):
         """Until the next thing is due."""

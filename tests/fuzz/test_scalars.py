@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 from pydantic import TypeAdapter, ValidationError
 
-from procfab.model import fields, money, values
+from procfab.model import fields, money, scanning, values
 from procfab.model.process import Schedule
 from procfab.rules import evaluation, resources, schedule
 from procfab.rules.validations import Item, Validation
@@ -94,7 +94,7 @@ SCHEMA = {
 @fuzzed(150, schema=st.just(SCHEMA) | spoiled(SCHEMA), value=spoiled({"n": 2, "s": "a", "list": [1, "b"]}))
 def test_any_value_gets_a_verdict_from_any_schema_and_rule(schema, value):
     with suppress(values.BadValue):
-        schema, value = values.encode(schema, "it"), values.encode(value, "it")
+        schema, value = values.encode(schema, "it").decode(), values.encode(value, "it")
         items = [Item("check", "rule", "result.n > 1 && size(result.s + string(result.list[0])) > 0", "unmet")]
         if not evaluation.findings(Validation((Item("schema", "schema", schema),))):
             items.append(Item("result", "schema", schema))
@@ -111,7 +111,7 @@ def test_containers_are_counted_exactly(value, monkeypatch):
         inner = value.values() if isinstance(value, dict) else value
         return 0 if isinstance(value, str) else 1 + sum(map(count, inner))
 
-    monkeypatch.setattr(values, "MAX_CONTAINERS", count(value))
-    values.check_breadth(json.dumps(value).encode())
+    monkeypatch.setattr(scanning, "MAX_CONTAINERS", count(value))
+    list(scanning.check_breadth(json.dumps(value).encode()))
     with pytest.raises(values.BadValue):
-        values.check_breadth(json.dumps([value]).encode())
+        list(scanning.check_breadth(json.dumps([value]).encode()))

@@ -92,9 +92,10 @@ class Subject:
         id = (await world.process(self.name)).id
         world.now += 6
         await world.kernel.run(lambda work: work.touch(work.process(id)))
-        for report in await world.kernel.run(reports.family, id, 100):
+        family = [process.id for process in await world.kernel.run(reports.family, id, 100)]
+        for report in await world.kernel.run(reports.of_processes, family):
             report.status.model_dump_json()
-        await world.kernel.run(reports.open_decisions, NAMESPACE)
+        await world.decisions()
         await world.journal(self.name)
         await world.kernel.run(processes.observe_absence, NAMESPACE, self.name)
         await world.kernel.run(invariants.check, invariants.History())

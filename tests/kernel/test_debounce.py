@@ -33,7 +33,7 @@ async def heard(world):
 
 async def post(world, input):
     address = reports.Address(NAMESPACE, "resident", (await world.process("resident")).uid)
-    await world.kernel.run(messages.send, address, "someone", f'"{input}"', None)
+    await world.kernel.run(messages.send, address, "someone", f'"{input}"'.encode(), None)
     await world.catch_up()
 
 

@@ -4,7 +4,6 @@ import pytest
 
 from procfab.kernel.calls import tool_calls
 from procfab.kernel.commands import decisions
-from procfab.kernel.query import reports
 from procfab.kernel.txn.domain_events import ToolCallDue
 from procfab.model.records import Call
 from procfab.model.refusals import AlreadyDecided, NotAPerson, NotFound
@@ -15,7 +14,7 @@ from tests.support.world import NAMESPACE
 
 
 async def pending(world):
-    return await world.kernel.run(reports.open_decisions, NAMESPACE)
+    return await world.decisions()
 
 
 async def decide(world, name, approve=True, user="on-call", **more):

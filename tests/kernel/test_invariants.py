@@ -19,8 +19,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from procfab.kernel.calls import tool_calls
 from procfab.kernel.commands import decisions
 from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.streaming import stream
 from procfab.kernel.lifecycle import attempts
-from procfab.kernel.maintenance import retention
+from procfab.kernel.maintenance import retention, timers
 from procfab.kernel.observe import contracts, messages, processes
 from procfab.kernel.pods import identity, pods
 from procfab.kernel.worker import turns
@@ -28,7 +29,7 @@ from procfab.model import protocol
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
-from procfab.model.records import Alarm, Call, Decision, MailboxEvent, Pod, Process, Request, Role
+from procfab.model.records import OVERDUE, Alarm, Call, Decision, MailboxEvent, Pod, Process, Request, Role
 from procfab.rules import failure
 from procfab.store.transaction import at_most
 from tests.support import invariants
@@ -129,6 +130,18 @@ class Fabric(RuleBasedStateMachine):
         except PowerCut:
             self.restart()
             return self.run(operation, *args)
+
+    def work_off_what_is_overdue(self):
+        while self.rows(Process, wake_at=OVERDUE):
+            self.run(timers.advance_some, NS)
+
+    def parsed(self, document, brackets=b""):
+        async def whole():
+            return b"".join([chunk async for chunk in stream(self.kernel, document)])
+
+        if document is None:
+            return None
+        return json.loads(brackets[:1] + self.loop.run_until_complete(whole()) + brackets[1:])
 
     def rows(self, kind, **filters):
         return self.run(lambda work: work.tx.find(kind, order="id", **filters))
@@ -256,7 +269,7 @@ class Fabric(RuleBasedStateMachine):
 
     def take_a_turn(self, pod, index, steps, ending, twice):
         caller = identity.PodIdentity(NS, pod.name, "uid")
-        turn = self.run(turns.take, caller)
+        turn = self.parsed(self.run(turns.take, caller))
         if turn is None:
             return
         (request,) = self.rows(Request, id=self.rows(MailboxEvent, id=turn["id"])[0].request)
@@ -265,7 +278,7 @@ class Fabric(RuleBasedStateMachine):
             children = self.rows(Process, parent_request=request.id, parent_epoch=request.epoch, role=Role.CHILD)
             call = protocol.Effects(turn=turn["id"], after=0, effects=[self.effect(step, children, index)])
             for _ in range(1 + twice):
-                if (finished := self.run(turns.perform, caller, call)) is None:
+                if (finished := self.parsed(self.run(turns.perform, caller, call), b"[]")) is None:
                     return
         if ending == "park":
             self.run(turns.park, caller, protocol.Wait(turn=turn["id"], after=len(finished), park=True))
@@ -294,7 +307,7 @@ class Fabric(RuleBasedStateMachine):
     def commit(self, caller, turn, request, finished, ending, twice):
         gathered = [effect.get("value", ()) for effect in finished if effect["key"].startswith("gather")]
         read = sorted({exit["name"] for exits in gathered for exit in exits})
-        alarms = [json.loads(alarm.body)["id"] for alarm in self.rows(Alarm, process=request.process)]
+        alarms = [alarm.id.partition("/")[2] for alarm in self.rows(Alarm, process=request.process)]
         call = protocol.Commit(
             turn=turn["id"],
             answer={"answer": VERDICTS[next(self.ids) % len(VERDICTS)], "bad": "bad"}.get(ending),
@@ -314,6 +327,7 @@ class Fabric(RuleBasedStateMachine):
 
     @invariant()
     def everything_holds(self):
+        self.work_off_what_is_overdue()
         self.run(invariants.check, self.history)
 
 

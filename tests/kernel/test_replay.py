@@ -40,7 +40,7 @@ async def test_a_lost_pods_calls_are_refused(world):
     namesake = identity.PodIdentity(new.caller.namespace, new.caller.name, "another-uid")
     for caller in (old.caller, namesake):
         with pytest.raises(identity.Fenced):
-            await world.service.call(caller, "commit", {"turn": (await world.process("stuck")).turn, "answer": 1})
+            await world.call(caller, "commit", {"turn": (await world.process("stuck")).turn, "answer": 1})
 
 
 async def test_a_pod_cannot_commit_another_processs_turn(world):
@@ -49,7 +49,7 @@ async def test_a_pod_cannot_commit_another_processs_turn(world):
     (pod,) = world.pods.values()
     await world.start("second", "stuck")
     with pytest.raises(identity.TurnOver):
-        await world.service.call(pod.caller, "commit", {"turn": (await world.process("second")).turn, "answer": 1})
+        await world.call(pod.caller, "commit", {"turn": (await world.process("second")).turn, "answer": 1})
 
 
 async def test_free_pod_losses_are_bounded(make_world):

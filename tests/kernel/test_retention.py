@@ -37,7 +37,7 @@ async def chat(world):
 async def post(world, input, key=None):
     """Sends a message as the HTTP API does, with no object."""
     address = reports.Address(NAMESPACE, "talk", (await world.process("talk")).uid)
-    report = await world.kernel.run(messages.send, address, "caller", f'"{input}"', key)
+    report = await world.kernel.run(messages.send, address, "caller", f'"{input}"'.encode(), key)
     await world.catch_up()
     return report.request.id
 

@@ -61,7 +61,7 @@ async def test_an_unclaimed_pod_can_use_nothing(world):
     with pytest.raises(identity.Fenced, match="until a process claims it"):
         await world.kernel.run(model_calls.grant, pod.caller)
     with pytest.raises(identity.Fenced):
-        await world.service.call(pod.caller, "commit", {"turn": "any"})
+        await world.call(pod.caller, "commit", {"turn": "any"})
 
 
 async def test_the_pool_rolls_with_the_contract_and_goes_with_it(world):

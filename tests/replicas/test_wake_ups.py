@@ -38,12 +38,13 @@ def notification(work, *given):
 
 async def send(kernel, process, input):
     address = reports.Address(process.namespace, process.name, process.uid)
-    return (await kernel.run(messages.send, address, "test", input, None)).request.id
+    return (await kernel.run(messages.send, address, "test", input.encode(), None)).request.id
 
 
 async def answer_to(kernel, request):
     async def look():
-        return (await kernel.run(reports.of_request, request)).result
+        result = (await kernel.run(reports.of_request, request)).result
+        return result and b"".join(result).decode()
 
     return await asyncio.wait_for(Wakeups(kernel).poll(request, look, FOR_EVER), 60)
 

@@ -19,7 +19,7 @@ def invalid(**fields):
 
 def answer_fault(result, **fields):
     items = tuple(success.of_answer(spec(**fields), ProcessType.EPHEMERAL))
-    return success.feedback(evaluation.findings(Validation(items, '"in"', dump(result))))
+    return success.feedback(evaluation.findings(Validation(items, b'"in"', dump(result).encode())))
 
 
 def secret(**place):

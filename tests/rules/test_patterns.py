@@ -9,7 +9,7 @@ from procfab.rules.validations import Item, Validation
 def fault(schema, value, kind="result"):
     text, source = json.dumps(value), json.dumps(schema)
     items = (Item("schema", "schema", source), Item(kind, "value", source))
-    found = evaluation.findings(Validation(items, text, text))
+    found = evaluation.findings(Validation(items, text.encode(), text.encode()))
     assert "schema" not in found
     return found.get("value")
 

@@ -165,7 +165,7 @@ async def test_a_large_batch_of_effects_takes_several_transactions_and_is_answer
     before = world.kernel.transactions["write"]
     _, reply = await worker.call("effects", after=0, effects=[step(n, n) for n in range(450)])
     assert [effect["value"] for effect in reply["finished"]] == list(range(450))
-    assert world.kernel.transactions["write"] - before == 5
+    assert world.kernel.transactions["write"] - before == 9
 
 
 async def test_a_turns_journal_is_bounded_in_bytes_and_in_effects(world, start, monkeypatch):

@@ -26,7 +26,7 @@ async def test_a_question_that_is_asked_again_sees_every_kind_of_change_between(
             add("b", "3"),
             lambda tx: setattr(tx.load(Payload, "b"), "body", "1"),
             lambda tx: setattr(tx.load(Payload, "a"), "owner", "other"),
-            lambda tx: tx.set_all(Payload, "owner", "test", id="a"),
+            lambda tx: tx.set_all(Payload, {"owner": "test"}, id="a"),
             lambda tx: tx.remove_all(Payload, body="1"),
         ]
         seen = []

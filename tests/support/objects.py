@@ -1,5 +1,7 @@
 """The AgentProcesses and AgentMessages that Kubernetes would hold for a world, with their statuses up to date."""
 
+import json
+
 from procfab.kernel.query import statuses
 from procfab.kube import manifests
 from procfab.model.records import Process, Request
@@ -34,7 +36,7 @@ def _message(work, request):
     return {
         "kind": "AgentMessage",
         "metadata": {"namespace": namespace, "name": name, "uid": request.id},
-        "spec": {"process": work.process(request.process).name, "input": work.value(request.id, "input")},
+        "spec": {"process": work.process(request.process).name, "input": json.loads(work.read(request.id, "input"))},
         "status": _status(work, view.status, view.phase, view.cause) | {"observedGeneration": 1},
     }
 

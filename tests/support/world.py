@@ -11,11 +11,13 @@ import sys
 from types import ModuleType
 
 from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.engine.streaming import stream
 from procfab.kernel.engine.wakeups import Wakeups
-from procfab.kernel.lifecycle import attempts
+from procfab.kernel.lifecycle import attempts, questions
+from procfab.kernel.maintenance import timers
 from procfab.kernel.observe import contracts, messages, processes
 from procfab.kernel.pods import identity, pods, pools
-from procfab.kernel.query import statuses
+from procfab.kernel.query import reports, statuses
 from procfab.kernel.worker.service import WorkerService
 from procfab.model.contract import ContractSpec, Version
 from procfab.model.fields import seconds
@@ -58,9 +60,7 @@ class RunningPod:
         self.world.activity += 1
         self.calls.append(state := "rest" if name == "next" or body.get("park") else name)
         try:
-            return json.loads(
-                json.dumps(await self.world.service.call(self.caller, name, json.loads(json.dumps(body))))
-            )
+            return await self.world.call(self.caller, name, body)
         except identity.Fenced as error:
             raise protocol.Fenced(str(error)) from None
         except identity.TurnOver as error:
@@ -113,6 +113,14 @@ class World:
             del sys.modules[name]
         self.kernel.validator.close()
         await self.store.close()
+
+    async def call(self, caller, name, body):
+        """As a worker."""
+        data = json.dumps(body, separators=(",", ":")).encode()
+        return await self.parsed(await self.service.call(caller, name, data))
+
+    async def parsed(self, document):
+        return json.loads(b"".join([chunk async for chunk in stream(self.kernel, document)]))
 
     # What users do.
 
@@ -184,6 +192,10 @@ class World:
     async def message(self, id):
         return await self.kernel.run(lambda work: statuses.of_request(work, work.tx.load(Request, id)).status)
 
+    async def decisions(self):
+        found = await self.kernel.run(reports.open_decisions, NAMESPACE, None, (0, ""), 0)
+        return [await self.parsed(await self.kernel.run(questions.show, decision)) for decision in found]
+
     async def children(self, name):
         return await self.find(Process, parent=(await self.process(name)).id, order="position")
 
@@ -236,6 +248,8 @@ class World:
 
     async def _play_kubernetes(self):
         run = self.kernel.run
+        while await run(timers.advance_some, NAMESPACE):
+            pass
         for child in await self.find(Process, uid=None, deleted=False, order="position"):
             seen = processes.ObservedProcess(NAMESPACE, child.name, f"uid-{child.id}", 1, child.spec, child_id=child.id)
             await run(processes.observe, seen)

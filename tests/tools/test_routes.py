@@ -17,7 +17,6 @@ from procfab.gateway.tools import endpoint
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.kernel.commands import decisions
-from procfab.kernel.query import reports
 from procfab.model import kinds
 from procfab.model.records import Call
 from procfab.server import workers
@@ -305,13 +304,13 @@ async def guarded(world, host, gateway, monkeypatch):
 
 async def until_it_asks(world, count):
     async with asyncio.timeout(20):
-        while len(await world.kernel.run(reports.open_decisions, NAMESPACE)) != count:
+        while len(await world.decisions()) != count:
             await asyncio.sleep(0.01)
 
 
 @pytest.mark.parametrize(("approve", "heard"), [(True, "hello"), (False, "Denied: the call was denied by on-call")])
 async def test_a_guarded_call_stays_on_the_line_until_a_person_decides(world, guarded, approve, heard):
-    (question,) = await world.kernel.run(reports.open_decisions, NAMESPACE)
+    (question,) = await world.decisions()
     assert (question["subject"]["arguments"], guarded.done()) == ({"text": "hello"}, False)
     await world.kernel.run(decisions.decide, NAMESPACE, "c", "on-call", approve=approve)
     assert ((await guarded).content[0].text, await world.find(Call)) == (heard, [])

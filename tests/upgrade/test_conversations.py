@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from procfab.kernel.commands import decisions
-from procfab.kernel.query import reports
 from tests.agent.rig import Rig, call, calls, says
 from tests.support.world import World
 from tests.upgrade.conversations import recall
@@ -72,9 +71,7 @@ async def test_a_resident_answers_its_next_messages_and_its_alarm_rings(rig, wor
 
 async def test_a_parked_turn_ends_when_the_person_answers_and_repeats_nothing(rig, world, kit):
     rig.provider.script(says("5678 euros."))
-    (question,) = [
-        each for each in await world.kernel.run(reports.open_decisions, NAMESPACE) if each["process"] == "parked"
-    ]
+    (question,) = [each for each in await world.decisions() if each["process"] == "parked"]
     before = (await world.status("parked")).usage
 
     await world.kernel.run(decisions.decide, NAMESPACE, "parked", "on-call", approve=True, answer="euros")

@@ -22,7 +22,7 @@ async def make_validator():
 
 def job(kind, source, value=None, namespace="team", contract="c"):
     item = Item(kind, "spec.place", source if isinstance(source, str) else json.dumps(source), "unmet")
-    return ValidationJob(namespace, contract, Validation((item,), result=json.dumps(value)))
+    return ValidationJob(namespace, contract, Validation((item,), result=json.dumps(value).encode()))
 
 
 def endless(value, **whose):
@@ -92,14 +92,17 @@ async def test_the_largest_answer_fits_in_the_helpers_memory(make_validator):
     assert 7.5 * 2**20 < len(rows) < 8 * 2**20
     schema = json.dumps({"items": {"required": ["id"], "properties": {"name": {"pattern": "^row"}}}})
     items = (Item("result", "schema", schema), Item("check", "rule", "size(result) == size(input)", "unmet"))
-    assert await make_validator(60).findings(ValidationJob("team", "c", Validation(items, rows, rows))) == {}
+    assert (
+        await make_validator(60).findings(ValidationJob("team", "c", Validation(items, rows.encode(), rows.encode())))
+        == {}
+    )
 
 
 async def test_the_rule_at_fault_is_the_one_that_is_named(make_validator):
     rules = ["true", costly.SQUARING_RULE, "true"]
     items = tuple(Item("check", f"checks[{n}]", rule, "unmet") for n, rule in enumerate(rules))
     found = await make_validator(0.1).findings(
-        ValidationJob("team", "c", Validation(items, result=json.dumps("a" * 10_000)))
+        ValidationJob("team", "c", Validation(items, result=json.dumps("a" * 10_000).encode()))
     )
     assert list(found) == ["checks[1]"]
     assert 'the answer against checks[1] of contract "c"' in found["checks[1]"]

@@ -37,7 +37,7 @@ class Throttle:
     ) -> None:
         self._name = name  # of its limit, in the chart and in the metric
         self._allowance = allowance
-        self._refusals = refusals
+        self.refusals = refusals
         self._clock = clock
         self._accounts: dict[Hashable, _Account] = {}
         self._tidy_at = _TIDY_ABOVE
@@ -47,7 +47,7 @@ class Throttle:
         """Counts a call while the block runs, or raises `Throttled`. It reads nothing of the body."""
         account = self._account(party)
         if refusal := self._refusal(account):
-            self._refusals[self._name] += 1
+            self.refusals[self._name] += 1
             raise refusal
         held, is_open = 0, True
 
@@ -102,7 +102,7 @@ class Throttle:
 
 class Throttles:
     def __init__(self, limits: Bounds, clock: Callable[[], float] = time.monotonic) -> None:
-        self.refusals = Counter(workers=0, callers=0, strangers=0, connections=0)
+        self.refusals = Counter(workers=0, callers=0, strangers=0, connections=0, bodyMemory=0)
         self.workers = Throttle("workers", limits.workers, self.refusals, clock)
         self.callers = Throttle("callers", limits.callers, self.refusals, clock)
         self.strangers = Throttle("strangers", limits.strangers, self.refusals, clock)

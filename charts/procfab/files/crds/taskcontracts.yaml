@@ -698,7 +698,8 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
-                    description: Pods of this contract at once; further work queues. The chart sets the default.
+                    description: Pods of this contract at once; further work queues. A change applies at once. The chart sets
+                      the default.
                   idleTimeout:
                     description: 'How long a pod is kept after its last work. Default: 60s.'
                     maxLength: 32

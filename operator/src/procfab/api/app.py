@@ -15,6 +15,7 @@ from procfab.api.access import Access
 from procfab.api.problems import Problem, bad_request, reported
 from procfab.api.routes import ROUTES
 from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Query, Route
+from procfab.fairness import lanes
 from procfab.kube.client import ApiError
 from procfab.model.fields import Name, explain
 from procfab.model.refusals import NotFound
@@ -41,7 +42,9 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
             except Problem:
                 throttles.callers.charge(user["username"], _CALLS_FOR_A_DENIAL)
                 raise
-            return await route.handler(ApiCall(backend, http, user["username"], namespace, name, _query(route, http)))
+            call = ApiCall(backend, http, user["username"], namespace, name, _query(route, http), throttles.refusals)
+            with lanes.within(namespace):
+                return await route.handler(call)
 
     async def describe(_: web.Request) -> web.Response:
         return web.json_response(text=document)

@@ -1,5 +1,7 @@
 """The routes that list what waits for a person, and take their word on it."""
 
+import json
+import re
 from typing import Any, Literal
 
 from aiohttp import web
@@ -8,11 +10,14 @@ from pydantic import Field, ValidationError
 from procfab.api import schemas
 from procfab.api.access import Right
 from procfab.api.problems import bad_request
-from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, paged, reply
+from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, paged
+from procfab.fairness.pacing import paced
 from procfab.kernel.query import reports
 from procfab.model import kinds
-from procfab.model.fields import Model, Object, Timestamp, explain
-from procfab.model.values import dump
+from procfab.model.documents import Document
+from procfab.model.envelopes import shape_of, unpack
+from procfab.model.fields import Json, Model, Object, Timestamp, explain
+from procfab.model.scanning import SMALL
 from procfab.services import decisions
 from procfab.services.requests import ID_PATTERN
 
@@ -58,43 +63,55 @@ class ByAge(Query):
     """The most items for one page."""
 
 
-async def list_decisions(call: ApiCall[ByAge]) -> web.Response:
+async def list_decisions(call: ApiCall[ByAge]) -> web.StreamResponse:
     """What waits for a person in a namespace, oldest first."""
-    return _page(await call.kernel.run(reports.open_decisions, call.namespace), call.query)
+    return await _page(call, None)
 
 
-async def get_decisions(call: ApiCall[ByAge]) -> web.Response:
+async def get_decisions(call: ApiCall[ByAge]) -> web.StreamResponse:
     """What one process waits for, oldest first."""
-    await call.process()
-    return _page(await call.kernel.run(reports.open_decisions, call.namespace, call.name), call.query)
+    return await _page(call, (await call.process()).id)
 
 
-async def approve(call: ApiCall[Query]) -> web.Response:
+async def approve(call: ApiCall[Query]) -> web.StreamResponse:
     """Approves what a process waits for, or answers its question."""
     return await _decide(call, Approval)
 
 
-async def deny(call: ApiCall[Query]) -> web.Response:
+async def deny(call: ApiCall[Query]) -> web.StreamResponse:
     """Refuses what a process waits for."""
     return await _decide(call, Denial)
 
 
-def _page(found: list[Object], query: ByAge) -> web.Response:
-    def cursor(decision: Object) -> str:
-        return f"{decision['createdAt']}_{decision['id']}"
-
-    later = sorted((decision for decision in found if cursor(decision) > query.after), key=cursor)
-    items, next = paged(later, query.limit, cursor)
-    return reply(dump({"items": items} | ({"next": next} if next else {})))
+async def _page(call: ApiCall[ByAge], process: str | None) -> web.StreamResponse:
+    query = call.query
+    found = await call.kernel.run(reports.open_decisions, call.namespace, process, _place(query.after), query.limit + 1)
+    items, next = paged(found, query.limit, lambda decision: f"{decision.created_at!r}_{decision.id}")
+    return await call.send_items([decision.id for decision in items], reports.of_decisions, next=next)
 
 
-async def _decide(call: ApiCall[Query], shape: type[Denial]) -> web.Response:
-    try:
-        word = shape.model_validate_json(await call.body() or "{}")
-    except ValidationError as error:
-        raise bad_request(explain(error, "body")) from None
-    fields: Object = word.model_dump() | {"id": word.id or None, "approve": shape is Approval}
-    return reply(dump(await decisions.decide(call.backend, call.namespace, call.name, user=call.user, **fields)))
+def _place(cursor: str) -> tuple[float, str]:
+    """Any other cursor starts the list again."""
+    match = re.fullmatch(r"([0-9]{1,12}\.[0-9]+)_([0-9a-f]+)", cursor)
+    return (float(match[1]), match[2]) if match else (0, "")
+
+
+async def _decide(call: ApiCall[Query], shape: type[Denial]) -> web.StreamResponse:
+    async def decide(body: bytes | None) -> Document:
+        try:
+            word = shape.model_validate(await _parse(body or b"{}", shape))
+        except ValidationError as error:
+            raise bad_request(explain(error, "body")) from None
+        except ValueError as error:
+            raise bad_request(f"body: {error}") from None
+        fields: Object = dict(word) | {"id": word.id or None, "approve": shape is Approval}
+        return await decisions.decide(call.backend, call.namespace, call.name, user=call.user, **fields)
+
+    return await call.send(await call.with_body(decide))
+
+
+async def _parse(body: bytes, shape: type[Denial]) -> Json:
+    return json.loads(body) if len(body) <= SMALL else await paced(unpack(body, shape_of(shape, answer="value")))
 
 
 _APPROVE = Right("approve", kinds.PROCESS, is_named=True, is_remembered=False)

@@ -7,9 +7,11 @@ from aiohttp import web
 from procfab.api import schemas
 from procfab.api.access import Right
 from procfab.api.requests import ByPosition
-from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, Seconds, paged, reply
+from procfab.api.routing import READ, ApiCall, PageSize, Query, Reply, Route, Seconds, as_json, paged, reply
 from procfab.kernel.query import reports
+from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import kinds
+from procfab.model.documents import Document
 from procfab.model.fields import Name
 from procfab.model.reasons import Phase
 from procfab.services import processes
@@ -35,15 +37,15 @@ class UntilAtRest(Query):
     """Seconds to wait for the process to end, or to be Idle."""
 
 
-async def list_processes(call: ApiCall[Selection]) -> web.Response:
+async def list_processes(call: ApiCall[Selection]) -> web.StreamResponse:
     """The processes of a namespace, by name."""
     query = call.query
     filters = query.model_dump(include={"contract", "phase"}, exclude_none=True) | (
         {"parent": None} if query.only else {}
     )
     found = await call.kernel.run(reports.processes, call.namespace, query.after or "", query.limit + 1, filters)
-    items, next = paged(found, query.limit, lambda report: report.process.name)
-    return reply(schemas.ProcessList(items=[schemas.process(report) for report in items], next=next))
+    items, next = paged(found, query.limit, lambda process: process.name)
+    return await call.send_items([process.id for process in items], _shown, next=next)
 
 
 async def get_process(call: ApiCall[UntilAtRest]) -> web.Response:
@@ -51,16 +53,15 @@ async def get_process(call: ApiCall[UntilAtRest]) -> web.Response:
     return reply(schemas.process(await processes.wait(call.backend, (await call.process()).id, call.query.wait)))
 
 
-async def get_tree(call: ApiCall[Query]) -> web.Response:
+async def get_tree(call: ApiCall[Query]) -> web.StreamResponse:
     """A process and its descendants."""
     found = await call.kernel.run(reports.family, (await call.process()).id, MAX_TREE + 1)
-    items = [schemas.process(report) for report in found[:MAX_TREE]]
-    return reply(schemas.Tree(items=items, truncated=len(found) > MAX_TREE))
+    return await call.send_items([process.id for process in found[:MAX_TREE]], _shown, truncated=len(found) > MAX_TREE)
 
 
-async def get_result(call: ApiCall[Query]) -> web.Response:
+async def get_result(call: ApiCall[Query]) -> web.StreamResponse:
     """A process's last answer, whole and with nothing around it."""
-    return reply(await call.kernel.run(reports.last_answer, (await call.process()).id))
+    return await call.send(await call.kernel.run(reports.last_answer, (await call.process()).id))
 
 
 async def get_journal(call: ApiCall[ByPosition]) -> web.Response:
@@ -68,6 +69,10 @@ async def get_journal(call: ApiCall[ByPosition]) -> web.Response:
     found = await call.kernel.run(reports.journal, (await call.process()).id, call.query.after, call.query.limit + 1)
     items, next = paged(found, call.query.limit, lambda entry: entry.position)
     return reply(schemas.Journal(items=[schemas.entry(entry) for entry in items], next=next))
+
+
+def _shown(work: UnitOfWork, ids: list[str]) -> list[Document]:
+    return [[as_json(schemas.process(report))] for report in reports.of_processes(work, ids)]
 
 
 _LIST = Right("list", kinds.PROCESS)

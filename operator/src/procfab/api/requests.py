@@ -2,10 +2,12 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
+from procfab import bodies
 from procfab.api import schemas
 from procfab.api.access import Right
 from procfab.api.problems import bad_request
@@ -23,11 +25,12 @@ from procfab.api.routing import (
     paged,
     reply,
 )
+from procfab.kernel.engine import streaming
 from procfab.kernel.query import reports
 from procfab.kernel.query.reports import Output, RequestReport
 from procfab.model import kinds
+from procfab.model.documents import Document, json_object
 from procfab.model.refusals import NotFound
-from procfab.model.values import dump
 from procfab.services import requests
 from procfab.store.connection import StoreError
 
@@ -47,13 +50,13 @@ class Streaming(Query):
     """Seconds after which to end the stream, for the client to resume. Default: it goes on until the request ends."""
 
 
-async def send_message(call: ApiCall[Waiting]) -> web.Response:
+async def send_message(call: ApiCall[Waiting]) -> web.StreamResponse:
     """Puts the body in a process's mailbox. Once this is acknowledged, the message is on disk."""
-    key, input = call.key, await call.body() or "null"
-    sent = await requests.send(call.backend, call.namespace, call.name, user=call.user, input=input, key=key)
+    send = partial(requests.send, call.backend, call.namespace, call.name, user=call.user, key=call.key)
+    sent = await call.with_body(lambda input: send(input=input or b"null"))
     report = await requests.wait(call.backend, sent, call.query.wait)
     location = f"{PREFIX.format(namespace=call.namespace)}/processes/{call.name}/requests/{report.request.id}"
-    return reply(schemas.request_text(report), 200 if report.phase.final else 202, location)
+    return await call.send(schemas.whole_request(report), 200 if report.phase.final else 202, location)
 
 
 async def list_requests(call: ApiCall[ByPosition]) -> web.Response:
@@ -64,17 +67,17 @@ async def list_requests(call: ApiCall[ByPosition]) -> web.Response:
     return reply(schemas.RequestList(items=[schemas.request(report) for report in items], next=next))
 
 
-async def get_request(call: ApiCall[Waiting]) -> web.Response:
+async def get_request(call: ApiCall[Waiting]) -> web.StreamResponse:
     """A request, with its whole answer once it has one."""
-    return reply(schemas.request_text(await requests.wait(call.backend, await _named(call), call.query.wait)))
+    report = await requests.wait(call.backend, await _named(call), call.query.wait)
+    return await call.send(schemas.whole_request(report))
 
 
-async def cancel_request(call: ApiCall[Query]) -> web.Response:
+async def cancel_request(call: ApiCall[Query]) -> web.StreamResponse:
     """Withdraws a message. One that has ended stays as it is."""
     id = call.http.match_info["id"]
-    return reply(
-        schemas.request_text(await requests.cancel(call.backend, call.namespace, call.name, id, user=call.user))
-    )
+    report = await requests.cancel(call.backend, call.namespace, call.name, id, user=call.user)
+    return await call.send(schemas.whole_request(report))
 
 
 async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
@@ -97,7 +100,7 @@ async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
         async for output in requests.follow(
             call.backend, report.request, after=int(last), seconds=call.query.wait, keep_alive=_KEEP_ALIVE
         ):
-            await response.write(_events(output).encode())
+            await bodies.respond(call.http, response, streaming.stream(call.kernel, _events(output)))
     return response
 
 
@@ -105,23 +108,24 @@ async def _named(call: ApiCall[Any]) -> RequestReport:
     return await requests.find(call.backend, call.namespace, call.name, call.http.match_info["id"])
 
 
-def _events(output: Output) -> str:
+def _events(output: Output) -> Document:
     events = [
-        _event("reset", "{}", chunk.position)
+        _event("reset", [b"{}"], chunk.position)
         if chunk.text is None
-        else _event("delta", f'{{"text":{chunk.text}}}', chunk.position)
+        else _event("delta", json_object({}, text=chunk.text.encode()), chunk.position)
         for chunk in output.chunks
     ]
     if report := output.report:
         standing = {"phase": report.phase, "reason": report.cause.reason, "message": report.cause.message}
-        events.append(_event("phase", dump(standing)))
+        events.append(_event("phase", json_object(standing)))
         if report.phase.final:
-            events.append(_event("result", schemas.request_text(report), "end"))
-    return "".join(events) or ": still here\n\n"
+            events.append(_event("result", schemas.whole_request(report), "end"))
+    return [part for event in events for part in event] or [b": still here\n\n"]
 
 
-def _event(name: str, data: str, id: int | str | None = None) -> str:
-    return f"event: {name}\n" + ("" if id is None else f"id: {id}\n") + f"data: {data}\n\n"
+def _event(name: str, data: Document, id: int | str | None = None) -> Document:
+    head = f"event: {name}\n" + ("" if id is None else f"id: {id}\n")
+    return [head.encode(), b"data: ", *data, b"\n\n"]
 
 
 _ONE = "/processes/{name}/requests/{id}"

@@ -2,26 +2,34 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from procfab import bodies
 from procfab.api.access import Right
 from procfab.api.problems import Problem, bad_request
+from procfab.fairness.pacing import paced
+from procfab.kernel.engine import streaming
 from procfab.kernel.engine.kernel import Kernel
-from procfab.model import kinds
+from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model import kinds, scanning
+from procfab.model.documents import Deferred, Document, json_object, listed
 from procfab.model.fields import Json, Model, Object
 from procfab.model.records import Process
-from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode
+from procfab.model.values import MAX_VALUE_BYTES, encode
 from procfab.services import processes
 from procfab.services.backend import Backend
 
 PREFIX = "/v1/namespaces/{namespace}"
 MAX_WAIT = 300
+_ITEMS_AT_ONCE = 50
 KEY_PATTERN = r"^[!-~]([ -~]{0,253}[!-~])?$"
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 
@@ -62,6 +70,7 @@ class ApiCall(Generic[Q]):
     namespace: str
     name: str
     query: Q
+    refusals: Counter[str]  # by the limit that caused them
 
     @property
     def kernel(self) -> Kernel:
@@ -77,21 +86,43 @@ class ApiCall(Generic[Q]):
     async def process(self) -> Process:
         return await processes.find(self.backend, self.namespace, self.name)
 
-    async def body(self) -> str | None:
-        """The body as the store keeps JSON, or None if it is empty. Webhooks label theirs in all sorts of ways."""
-        too_large = Problem(413, "TooLarge", f"a body has at most {MAX_VALUE_BYTES:,} bytes")
-        if (self.http.content_length or 0) > MAX_VALUE_BYTES:
-            raise too_large
+    async def with_body(self, use: Callable[[bytes | None], Awaitable[T]]) -> T:
+        """`use` gets the body as the store keeps JSON, or None if it is empty. It is in memory only until then."""
         try:
-            data = await self.http.read()
-            value = json.loads(data) if data else None
+            async with bodies.room(self.http, self.kernel.memory, self.refusals):
+                return await use(await self._body())
         except web.HTTPRequestEntityTooLarge:
-            raise too_large from None
-        except RecursionError:
-            raise bad_request(f"the body is nested more than {MAX_DEPTH} levels deep") from None
+            raise Problem(413, "TooLarge", f"a body has at most {MAX_VALUE_BYTES:,} bytes") from None
+
+    async def _body(self) -> bytes | None:
+        """Webhooks label theirs in all sorts of ways, so the content type is not looked at."""
+        try:
+            if not (data := await bodies.read(self.http)):
+                return None
+            if (encoding := json.detect_encoding(data)) != "utf-8":
+                data = data.decode(encoding).encode()
+            value = scanning.parsed(data) if len(data) <= scanning.SMALL else await paced(scanning.checked(data))
         except (ValueError, web.RequestPayloadError, HttpProcessingError) as error:
             raise bad_request(f"the body is not JSON: {error}") from None
-        return encode(value, "the body") if data else None
+        return encode(value, "the body")
+
+    async def send(self, document: Document, status: int = 200, location: str | None = None) -> web.StreamResponse:
+        headers = {"Location": location} if location else None
+        return await streaming.reply(self.kernel, self.http, document, status, headers)
+
+    async def send_items(
+        self, ids: list[str], read: Callable[[UnitOfWork, list[str]], list[Document]], **more: Json
+    ) -> web.StreamResponse:
+        """A list, read a few items at a time as it is sent. Those that have gone by then are left out."""
+
+        def page(start: int, goes_on: bool, work: UnitOfWork) -> Document:
+            items, end = read(work, ids[start : start + _ITEMS_AT_ONCE]), start + _ITEMS_AT_ONCE
+            rest: Document = [Deferred(partial(page, end, goes_on or bool(items)))] if end < len(ids) else []
+            return listed(items, goes_on=goes_on) + rest
+
+        first = await self.kernel.run(partial(page, 0, False)) if ids else []
+        plain = {name: value for name, value in more.items() if value is not None}
+        return await self.send(json_object(plain, items=[b"[", *first, b"]"]))
 
 
 @dataclass(frozen=True)
@@ -116,9 +147,12 @@ class Route:
     refusals: Mapping[int, str] = field(default_factory=dict)  # beside those that every route has
 
 
-def reply(body: Model | str, status: int = 200, location: str | None = None) -> web.Response:
-    text = body if isinstance(body, str) else body.model_dump_json(exclude_none=True)
-    return web.json_response(text=text, status=status, headers={"Location": location} if location else None)
+def as_json(body: Model) -> bytes:
+    return body.model_dump_json(exclude_none=True).encode()
+
+
+def reply(body: Model) -> web.Response:
+    return web.Response(body=as_json(body), content_type="application/json", charset="utf-8")
 
 
 def paged(found: list[T], limit: int, cursor: Callable[[T], object]) -> tuple[list[T], str | None]:

@@ -1,12 +1,15 @@
 """The route that starts a run."""
 
+from functools import partial
+
 from aiohttp import web
 
 from procfab.api import schemas
 from procfab.api.access import Right
-from procfab.api.routing import PREFIX, ApiCall, Flag, Reply, Route, Waiting, reply
+from procfab.api.routing import PREFIX, ApiCall, Flag, Reply, Route, Waiting, as_json
 from procfab.kernel.query import reports
 from procfab.model import kinds
+from procfab.model.documents import json_object
 from procfab.model.fields import Duration, Name, Object
 from procfab.model.process import ProcessType
 from procfab.services import requests, runs
@@ -25,16 +28,15 @@ class Options(Waiting):
     """Deletes the process this long after it ends."""
 
 
-async def start_run(call: ApiCall[Options]) -> web.Response:
+async def start_run(call: ApiCall[Options]) -> web.StreamResponse:
     """Starts a process of a contract. The body is its input."""
-    key, input = call.key, await call.body()
-    run = runs.NewRun(call.namespace, _spec(call), call.user, input, call.query.name, key)
-    process, request = await runs.start(call.backend, run)
+    run = partial(runs.NewRun, call.namespace, _spec(call), call.user, name=call.query.name, key=call.key)
+    process, request = await call.with_body(lambda input: runs.start(call.backend, run(input=input)))
     request = request and await requests.wait(call.backend, request, call.query.wait)
-    shown = schemas.process(await call.kernel.run(reports.of_process, process.id)).model_dump_json(exclude_none=True)
-    body = f'{{"process":{shown},"request":{schemas.request_text(request)}}}' if request else f'{{"process":{shown}}}'
+    shown = as_json(schemas.process(await call.kernel.run(reports.of_process, process.id)))
+    body = json_object({}, process=shown, **({"request": schemas.whole_request(request)} if request else {}))
     location = f"{PREFIX.format(namespace=call.namespace)}/processes/{process.name}"
-    return reply(body, 202 if request and not request.phase.final else 200, location)
+    return await call.send(body, 202 if request and not request.phase.final else 200, location)
 
 
 def _spec(call: ApiCall[Options]) -> Object:

@@ -4,11 +4,11 @@ from typing import Any
 
 from procfab.kernel.query.reports import ProcessReport, RequestReport
 from procfab.model import records
+from procfab.model.documents import Document, json_object
 from procfab.model.fields import Model, Timestamp
 from procfab.model.process import ProcessType
 from procfab.model.reasons import Phase
 from procfab.model.status import Children, LastRequest, Limits, Usage
-from procfab.model.values import dump
 from procfab.rules.conditions import timestamp
 
 
@@ -131,7 +131,7 @@ def process(report: ProcessReport) -> Process:
 
 
 def request(report: RequestReport) -> Request:
-    """Without its result. See `request_text`."""
+    """Without its result. See `whole_request`."""
     record = report.request
     return Request(
         id=record.id,
@@ -150,10 +150,9 @@ def request(report: RequestReport) -> Request:
     )
 
 
-def request_text(report: RequestReport) -> str:
+def whole_request(report: RequestReport) -> Document:
     """The result goes in as the store has it: it may be megabytes, and may be null."""
-    text = dump(request(report).wire())
-    return text if report.result is None else f'{text[:-1]},"result":{report.result}}}'
+    return json_object(request(report).wire(), **({"result": report.result} if report.result else {}))
 
 
 def entry(record: records.Entry) -> Entry:

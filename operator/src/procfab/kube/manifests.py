@@ -55,7 +55,7 @@ def _metadata(owner: Owner, pod: Pod) -> Object:
     return {"namespace": pod.namespace, "name": pod.name} | ownership(owner, pod)
 
 
-def child(process: Process, parent: Process, input: str | None) -> Object:
+def child(process: Process, parent: Process, input: bytes | None) -> Object:
     spec = process.spec.model_dump(mode="json", exclude_defaults=True)
     return {
         "metadata": {

@@ -61,7 +61,7 @@ class ProcessSpec(Model):
     model: Name | None = None
     """Which of the contract's models is the default."""
     budget: Budget = Budget()
-    """Lowers the contract's budget for each request."""
+    """Lowers the contract's budget for each request. A lower figure also binds those that have started."""
     suspend: bool = False
     """While true, the process takes no turns and has no pod. Deadlines stop meanwhile."""
     terminate: bool = False

@@ -2,17 +2,28 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from procfab.model.contract import Budget
+from procfab.model.envelopes import MAX_LISTED, Shape, shape_of
 from procfab.model.fields import Json, Model, Object
+from procfab.model.values import Checked
 
-MAX_LISTED = 100_000
 _MAX_ALARM_CHANGES = 5000
 _MAX_FIELDS = 16
 
 Id = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 Seconds = Annotated[float, Field(ge=0, le=10**10, allow_inf_nan=False)]
+
+
+def _require_object(value: Json) -> Json:
+    is_object = value.fault or value.data[:1] == b"{" if isinstance(value, Checked) else isinstance(value, dict | None)
+    if not is_object:
+        raise ValueError("Input should be a valid dictionary")
+    return value
+
+
+ObjectValue = Annotated[Json, AfterValidator(_require_object)]
 
 
 class _Sent(Model):
@@ -61,7 +72,7 @@ class NewAlarm(_Sent):
 
 
 class Commit(TurnCall):
-    state: Object | None = None
+    state: ObjectValue = None
     answer: Json = None
     read: list[Id] = Field(default_factory=list, max_length=MAX_LISTED, fail_fast=True)
     alarms: list[NewAlarm] = Field(default_factory=list, max_length=_MAX_ALARM_CHANGES, fail_fast=True)
@@ -118,7 +129,7 @@ class Ask(_Sent):
 class Tool(_Sent):
     server: Id
     tool: Id
-    arguments: Object = Field(default_factory=dict)
+    arguments: ObjectValue = Field(default_factory=dict)
     background_after: Seconds | None = None
 
 
@@ -134,3 +145,20 @@ class Poll(_Sent):
 class Local(_Sent):
     name: str
     once: bool
+
+
+_ARGUMENTS = shape_of(
+    *(Spawn, Terminate, WakeParent, Gather, Sleep, Ask, Tool, Escalate, Poll, Local),
+    input="value",
+    message="value",
+    arguments="value",
+    options=["value"],
+)
+# Where each call holds tenants' values. In a large call these arrive as `Checked`.
+SHAPES: dict[str, Shape] = {
+    "effects": shape_of(
+        Effects, effects=[shape_of(Effect, args=_ARGUMENTS, outcome={"value": "value", "error": "value"})]
+    ),
+    "commit": shape_of(Commit, state="value", answer="value", alarms=[shape_of(NewAlarm, message="value")]),
+}
+OTHER_SHAPE = shape_of(Wait, Fail, Emit, Heartbeat)

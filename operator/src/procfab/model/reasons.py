@@ -44,6 +44,7 @@ class Reason(StrEnum):
     NOT_ACCEPTING = "NotAccepting"
     SELF_WAKE_LIMIT = "SelfWakeLimit"
     STATE_LOST = "StateLost"
+    OPERATOR_ERROR = "OperatorError"
 
     # What it is doing, or waiting for.
     CONTRACT_NOT_FOUND = "ContractNotFound"

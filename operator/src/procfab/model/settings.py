@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from procfab.model.contract import Resources, Rule
-from procfab.model.fields import Count, Duration, Model, Positive
+from procfab.model.fields import Count, Duration, Model, Positive, Quantity
 from procfab.model.network import EgressRule
 
 # With the first three a worker could raise its own rights, and with the last decide in a person's place.
@@ -54,6 +54,7 @@ class Bounds(Model):
     callers: Allowance = Allowance(rate=1000, open=2000)
     strangers: Allowance = Allowance(rate=20, open=100)
     connections: Positive = 5000
+    body_memory: Quantity = "192Mi"
 
 
 class Retention(Model):

@@ -2,38 +2,61 @@
 
 import json
 import re
+from dataclasses import dataclass
 
-MAX_VALUE_BYTES = 8 * 2**20  # an input, a result or a state; each is held whole in memory
+MAX_VALUE_BYTES = 8 * 2**20  # an input, a result or a state
 MAX_DEPTH = 64  # far below the recursion limits of the parsers and validators that a value meets
 MAX_CONTAINERS = 2_000_000  # in one body: three bytes of JSON can take sixty of memory
 MAX_INLINE_BYTES = 32 * 2**10  # etcd stores every object whole at each write
 MAX_MESSAGE_CHARS = 2000
 MAX_LOG_TAIL_CHARS = 4096
+TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_NEITHER_OPENING_NOR_QUOTE = bytes(set(range(256)) - set(b'[{"'))
 
 
 class BadValue(ValueError):
     """A value that is not JSON, or is past a limit."""
 
 
+@dataclass(frozen=True)
+class Checked:
+    """A tenant's value as compact JSON, which nothing need parse again; or why it cannot be kept."""
+
+    data: bytes = b""
+    fault: str | None = None  # to follow the value's name in a sentence
+
+    @classmethod
+    def of(cls, data: bytes) -> "Checked":
+        if len(data) > MAX_VALUE_BYTES:
+            return cls(fault=f"is {len(data):,} bytes of JSON; the limit is {MAX_VALUE_BYTES:,}")
+        return cls(data)
+
+
 def dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
-def encode(value: object, what: str) -> str:
-    """The text to store for a value from outside."""
+def check(value: object) -> Checked:
     if is_too_deep(value):
-        raise BadValue(f"{what} is nested more than {MAX_DEPTH} levels deep")
+        return Checked(fault=TOO_DEEP)
     try:
-        text = dump(value)
-        size = len(text.encode())
+        return Checked.of(dump(value).encode())
     except ValueError as error:
-        raise BadValue(f"{what} is not JSON: {error}") from None
-    if size > MAX_VALUE_BYTES:
-        raise BadValue(f"{what} is {size:,} bytes of JSON; the limit is {MAX_VALUE_BYTES:,}")
-    return text
+        return Checked(fault=f"is not JSON: {error}")
+
+
+def encode(value: object, what: str) -> bytes:
+    """The JSON to store for a value from outside."""
+    checked = value if isinstance(value, Checked) else check(value)
+    if checked.fault:
+        raise BadValue(f"{what} {checked.fault}")
+    return checked.data
+
+
+def excerpt(data: bytes) -> str:
+    """More of a value than any message shows."""
+    return data[: 4 * MAX_MESSAGE_CHARS].decode(errors="ignore")
 
 
 def is_too_deep(value: object) -> bool:
@@ -46,20 +69,6 @@ def is_too_deep(value: object) -> bool:
     return True
 
 
-def check_breadth(data: bytes) -> None:
-    """Counts the arrays and objects in JSON without building them."""
-    if data.count(b"[") + data.count(b"{") <= MAX_CONTAINERS:
-        return
-    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NEITHER_OPENING_NOR_QUOTE)
-    count = in_string = 0
-    for start in range(0, len(marks), 2**20):
-        parts = marks[start : start + 2**20].split(b'"')
-        count += sum(map(len, parts[in_string::2]))
-        in_string = (in_string + len(parts) - 1) % 2
-    if count > MAX_CONTAINERS:
-        raise BadValue(f"the body holds {count:,} arrays and objects; the limit is {MAX_CONTAINERS:,}")
-
-
 def shallow(value: object) -> object:
     """For a field that a CRD leaves free. The store would take a deeper one, and then fail to read it back."""
     if is_too_deep(value):
@@ -67,9 +76,9 @@ def shallow(value: object) -> object:
     return value
 
 
-def fits_in_object(text: str) -> bool:
+def fits_in_object(text: bytes) -> bool:
     """Whether Kubernetes would keep this JSON as it is. It rounds integers beyond 64 bits."""
-    if len(text) > MAX_INLINE_BYTES or len(text.encode()) > MAX_INLINE_BYTES:
+    if len(text) > MAX_INLINE_BYTES:
         return False
     integers: list[str] = []
     json.loads(text, parse_int=integers.append)

@@ -162,7 +162,7 @@ class Worker(Model):
     warm: int = Field(0, ge=0, le=1000)
     """Unclaimed pods kept ready, within `maxPods`. They hold `secrets`, but no rights until a process claims one."""
     max_pods: Positive | None = None
-    """Pods of this contract at once; further work queues. The chart sets the default."""
+    """Pods of this contract at once; further work queues. A change applies at once. The chart sets the default."""
     idle_timeout: Duration = "60s"
     """How long a pod is kept after its last work."""
     start_timeout: PositiveDuration = "5m"

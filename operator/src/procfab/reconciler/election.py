@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from procfab.fairness import lanes
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.txn import terms
 from procfab.kube.client import ApiError
@@ -37,13 +38,14 @@ class Election:
 
     async def stand(self) -> None:
         """Runs until cancelled. Then `withdraw`."""
-        while True:
-            if term := await self._win():
-                log.info("this replica leads", extra={"term": term})
-                why = await self._serve(term)
-                log.warning("this replica no longer leads: %s", why, extra={"term": term})
-                await self.withdraw()
-            await asyncio.sleep(LOOK_EVERY)
+        with lanes.within(lanes.VITAL):
+            while True:
+                if term := await self._win():
+                    log.info("this replica leads", extra={"term": term})
+                    why = await self._serve(term)
+                    log.warning("this replica no longer leads: %s", why, extra={"term": term})
+                    await self.withdraw()
+                await asyncio.sleep(LOOK_EVERY)
 
     async def withdraw(self) -> None:
         """Lets another start at once."""
@@ -66,7 +68,8 @@ class Election:
         """Leads, and returns why it does so no longer."""
         self._complaint = ""
         async with asyncio.TaskGroup() as tasks:
-            leading = tasks.create_task(self._lead(term))
+            with lanes.within(""):
+                leading = tasks.create_task(self._lead(term))
             proofs = [tasks.create_task(self._keep_lease()), tasks.create_task(self._keep_term(term))]
             lost, _ = await asyncio.wait(proofs, return_when=asyncio.FIRST_COMPLETED)
             for task in (leading, *proofs):

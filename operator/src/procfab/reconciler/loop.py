@@ -10,7 +10,8 @@ from functools import partial
 from operator import attrgetter
 from typing import Self
 
-from procfab.kernel.maintenance import retention
+from procfab.fairness import lanes
+from procfab.kernel.maintenance import retention, timers
 from procfab.kernel.query import inventory
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kube.cache import place_of
@@ -104,6 +105,7 @@ class Reconciler:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(_WORKERS):
                 tasks.create_task(self.queue.serve(self._reconcile))
+            tasks.create_task(timers.keep(self._cluster.kernel))
             tasks.create_task(every(_RESYNC_EVERY, self._resync))
             tasks.create_task(every(_SWEEP_EVERY, self._sweep))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
@@ -116,7 +118,7 @@ class Reconciler:
     async def _reconcile(self, key: Key) -> float | None:
         reconcile = WATCHED[key.kind].reconcile
         assert reconcile
-        with impatiently():
+        with impatiently(), lanes.within(key.namespace):
             return await reconcile(self, key)
 
     async def _reconcile_contract(self, key: Key) -> float | None:

@@ -49,6 +49,13 @@ def limits_for(spec: ContractSpec, lowered: Budget, defaults: Defaults, depth_le
     )
 
 
+def lowered(limits: Limits, before: Budget, after: Budget) -> Limits:
+    """What has not changed is left alone, since a person may have extended it."""
+    changed = {name: limit for name, limit in after if limit is not None and limit != getattr(before, name)}
+    lower = {name: limit for name, limit in changed.items() if (old := getattr(limits, name)) is None or limit < old}
+    return limits.model_copy(update=lower)
+
+
 def _lowest(own: int | None, default: int, bound: int | None) -> int:
     limit = default if own is None else own
     return limit if bound is None else min(limit, bound)

@@ -50,7 +50,7 @@ def faults(validation: Validation) -> Iterator[str | None]:
 
 class _Values:
     def __init__(self, validation: Validation) -> None:
-        self.texts = {"input": validation.input, "result": validation.result}
+        self.texts = {"input": validation.input.decode(), "result": validation.result.decode()}
 
     @cached_property
     def for_cel(self) -> dict[str, Any]:

@@ -62,8 +62,8 @@ _NO_TURN = Condition("no turn is due", lambda s: not (s.turn and s.turn_is_due a
 _WORKSPACE_IN_USE = Condition("its last pod still holds the workspace", _workspace_in_use)
 _WARM_POD = Condition("the contract has a warm pod", lambda s: s.capacity.has_warm_pod)
 _ROOM = Condition(
-    "the contract is under `maxPods`, and Kubernetes refuses none of its pods",
-    lambda s: s.capacity.pods < s.capacity.max_pods and s.capacity.refusal is None,
+    "it is next, the contract is under `maxPods`, and Kubernetes refuses none of its pods",
+    lambda s: s.capacity.is_next and s.capacity.pods < s.capacity.max_pods and s.capacity.refusal is None,
 )
 _SUSPENDED_IN_STEP = Condition(
     "it is suspended during a step that must not run twice",

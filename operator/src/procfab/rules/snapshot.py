@@ -27,6 +27,7 @@ class PodCapacity:
     max_pods: int = 1
     refusal: Cause | None = None  # Kubernetes is refusing one of them, so it would refuse the next
     has_queue: bool = False
+    is_next: bool = True  # no process that could have a pod is ahead of it in the queue
     has_warm_pod: bool = False
 
 
@@ -45,7 +46,7 @@ class Snapshot:
     contract: Contract | None
     heartbeat_timeout: float
     listening_since: float  # no worker could reach the kernel before this
-    started: tuple[Request, ...] = ()  # open requests that have had a turn
+    started: tuple[Request, ...] = ()  # open requests that have had a turn; of many, those that decide
     stage_finished: Request | None = None  # one whose reviewer, hooks or recovery have ended
     decision: Decision | None = None  # the open one that expires first
     turn: Turn | None = None

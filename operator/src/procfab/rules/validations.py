@@ -21,5 +21,5 @@ class Item(NamedTuple):
 
 class Validation(NamedTuple):
     items: tuple[Item, ...]
-    input: str = "null"  # these two are JSON
-    result: str = "null"
+    input: bytes = b"null"  # these two are JSON
+    result: bytes = b"null"

@@ -7,6 +7,7 @@ import logging
 import resource
 import signal
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
@@ -24,6 +25,7 @@ from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
+from procfab.kernel.engine import poison
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.worker.meter import Meter
@@ -85,8 +87,10 @@ async def _run(settings: Settings) -> None:
         store = TimedStore(await open_store(settings.store))
         stack.push_async_callback(store.close)
         shared = settings.store.postgres_url_file
-        kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None)
+        suspects = poison.Suspects(Path(tempfile.gettempdir()) / "procfab-under-way")  # an emptyDir outlives a restart
+        kernel = Kernel(store, settings, channel=Channel(shared, store.identity) if shared else None, suspects=suspects)
         stack.callback(kernel.validator.close)
+        await kernel.fail_culprit()
         # Without the API server no pod starts, and no worker's token can be checked.
         client = Client(await stack.enter_async_context(ApiClient(connection)), on_outage=kernel.resume_listening)
         cache, ready, stop = Cache(), asyncio.Event(), asyncio.Event()

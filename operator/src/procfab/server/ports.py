@@ -12,6 +12,7 @@ from procfab.throttle import Throttles
 
 QUIET = 1.0  # a caller whose answer began before `turn_away` was not told to go, and may follow it with a call
 _WEED_EVERY = 1.0
+_DISCARD_FOR = 120.0  # the rest of a refused body: to close before its end would reset the connection
 
 
 class Ports:
@@ -31,7 +32,9 @@ class Ports:
     async def open(self, app: web.Application, port: int, tls: ssl.SSLContext | None = None) -> None:
         app.middlewares.insert(0, self._count)
         app.on_response_prepare.append(self._say_goodbye)
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2)
+        runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2, lingering_time=_DISCARD_FOR
+        )
         await runner.setup()
         self._runners.append(runner)
         self._weeding = self._weeding or asyncio.create_task(self._weed())

@@ -1,16 +1,19 @@
 """The worker port: authenticates pods, and carries the worker protocol over HTTP."""
 
-import json
-
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from procfab import bodies
+from procfab.fairness import lanes
+from procfab.fairness.pacing import paced
+from procfab.kernel.engine import streaming
 from procfab.kernel.pods.identity import Fenced, NotYet, PodIdentity, TurnOver
 from procfab.kernel.worker.service import WorkerService
 from procfab.kube.client import ApiError
 from procfab.kube.tokens import TokenReviewer
-from procfab.model.values import BadValue, check_breadth
+from procfab.model.scanning import SMALL, check_breadth
+from procfab.model.values import BadValue
 from procfab.store.connection import StoreError
 from procfab.throttle import REASON, Throttle, Throttled
 from procfab.validator.helper import NoHelper
@@ -43,19 +46,21 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         pod_identity = request[_POD_IDENTITY] = await identify(tokens, token, request.remote)
-        with throttle.admit((pod_identity.uid, _purpose(request)), request):
-            if (request.content_length or 0) > MAX_BODY_BYTES:
-                raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, request.content_length or 0)
-            if request.body_exists:
-                check_breadth(await request.read())
-            return await handler(request)
+        purpose, namespace = _purpose(request), pod_identity.namespace
+        is_heartbeat = purpose == "heartbeat" and (request.content_length or SMALL) < SMALL
+        lane = lanes.of_heartbeats(namespace) if is_heartbeat else namespace
+        with throttle.admit((pod_identity.uid, purpose), request), lanes.within(lane):
+            if purpose != "gateway":
+                return await handler(request)
+            async with bodies.room(request, service.kernel.memory, throttle.refusals):
+                if request.body_exists and len(data := await request.read()) > SMALL:
+                    await paced(check_breadth(data))
+                return await handler(request)
 
-    async def call(request: web.Request) -> web.Response:
-        try:
-            body = json.loads((await request.read()).decode())
-        except (ValueError, RecursionError) as error:
-            raise BadValue(f"the body is not JSON: {error}") from None
-        return web.json_response(await service.call(request[_POD_IDENTITY], request.match_info["call"], body))
+    async def call(request: web.Request) -> web.StreamResponse:
+        async with bodies.room(request, service.kernel.memory, throttle.refusals):
+            reply = await service.call(request[_POD_IDENTITY], request.match_info["call"], await bodies.read(request))
+        return await streaming.reply(service.kernel, request, reply)
 
     app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])
     app.router.add_post("/worker/v1/{call}", call)

@@ -2,7 +2,8 @@
 
 from procfab.kernel.commands import decisions
 from procfab.model import kinds, names
-from procfab.model.fields import Json, Object
+from procfab.model.documents import Document
+from procfab.model.fields import Json
 from procfab.model.refusals import NotAPerson, Unsuitable
 from procfab.model.values import BadValue
 from procfab.services import processes
@@ -19,7 +20,7 @@ async def decide(
     answer: Json = None,
     reason: str = "",
     id: str | None = None,
-) -> Object:
+) -> Document:
     """Returns the decision with its verdict. `id` is needed if the process waits for several."""
     await _require_no_worker(backend, user)
     await processes.find(backend, namespace, name)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from procfab.kernel.commands import messages
 from procfab.kernel.query import reports
 from procfab.kernel.query.reports import Output, RequestReport
+from procfab.kernel.txn.notifications import output_of
 from procfab.model import kinds
 from procfab.model.reasons import Phase
 from procfab.model.records import Request
@@ -19,7 +20,9 @@ ID_PATTERN = r"^[-.a-z0-9]{1,64}$"
 _FIRST_LOOK = 0.25  # the report in hand is a moment old, so a look at once would almost always find the same
 
 
-async def send(backend: Backend, namespace: str, name: str, *, user: str, input: str, key: str | None) -> RequestReport:
+async def send(
+    backend: Backend, namespace: str, name: str, *, user: str, input: bytes, key: str | None
+) -> RequestReport:
     """Returns once the message is on disk. `input` is JSON. The same `key` from the same user sends nothing new."""
     obj = await backend.living(kinds.PROCESS, namespace, name)
     if obj:
@@ -79,7 +82,8 @@ async def follow(
     clock = asyncio.get_running_loop().time
     give_up = math.inf if seconds is None else clock() + seconds
     while not shown or (clock() < give_up and not backend.wakeups.is_draining):
-        output = await backend.wakeups.poll(request.process, fresh_output, min(keep_alive, give_up - clock()))
+        patience = min(keep_alive, give_up - clock())
+        output = await backend.wakeups.poll(request.process, fresh_output, patience, output_of(request.id))
         yield (output := output or Output([], None))
         if output.chunks:
             after = output.chunks[-1].position

@@ -23,7 +23,7 @@ class NewRun:
     namespace: str
     spec: Object  # of the AgentProcess, with no input and no field that has its default
     user: str
-    input: str | None = None  # as JSON
+    input: bytes | None = None  # as JSON
     name: str | None = None  # default: the contract's, with a suffix
     key: str | None = None  # the same key from the same user starts nothing new
 
@@ -43,9 +43,9 @@ async def _create(backend: Backend, run: NewRun) -> Object:
     kernel, namespace, spec, contract = backend.kernel, run.namespace, dict(run.spec), run.spec["contract"]
     intent = secrets.token_hex(16) if run.key is None else _digest(contract, run.user, run.key)
     name = run.name or f"{contract.replace('.', '-')[:50].rstrip('-')}-{intent[:12]}"
-    fingerprint = f"{intent}.{_digest(spec, run.input)}"
+    fingerprint = f"{intent}.{_digest(spec, run.input and run.input.decode())}"
     annotations, staged = {names.CREATOR_ANNOTATION: run.user, names.CALL_ANNOTATION: fingerprint}, None
-    if input := run.input or (None if "type" in spec else "null"):  # only an Ephemeral process must have a request
+    if input := run.input or (None if "type" in spec else b"null"):  # only an Ephemeral process must have a request
         staged = await kernel.run(staged_inputs.put, namespace, name, run.user, input)
         annotations[names.STAGED_INPUT_ANNOTATION] = staged
         if fits_in_object(input):

@@ -1,13 +1,26 @@
-"""Transactions that wait their turn. They run in the order of their arrival, and those that wait share a commit."""
+"""Transactions that wait their turn. Lanes take turns, each in the order of its arrivals, and a batch shares a commit.
+
+A batch ends once it has cost enough, so a job waits for one batch and one job of each other lane, whatever their
+backlogs. A call is several jobs in a row, though. So after a costly job its lane rests for as long again, if others
+have been at work lately, and their calls get through in the gap.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
+from procfab.fairness import lanes
 from procfab.store.base import Change, T
+from procfab.store.connection import Connection
+from procfab.store.transaction import Transaction
 
-_BATCH = 32  # bounds how long the event loop goes unserved, and how long other replicas wait
+_MAX_JOBS = 32
+_MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
+_LATELY = 5.0
 
 
 @dataclass(eq=False)
@@ -15,8 +28,19 @@ class Job:
     change: Change[Any]
     committed: Callable[[Any], None]
     reply: asyncio.Future[Any]
+    lane: str
+    cost: int = 0
     value: Any = None
     error: Exception | None = None
+
+    def run(self, connection: Connection) -> None:
+        tx = Transaction(connection)
+        try:
+            self.value = self.change(tx)
+            tx.flush()
+        finally:
+            self.cost = tx.cost
+            tx.close()
 
     def answer(self) -> None:
         if self.error is None:
@@ -29,34 +53,82 @@ class Job:
             self.reply.set_exception(self.error)
 
 
+class Batch:
+    def __init__(self, take: Callable[[], Job | None], first: Job) -> None:
+        self.jobs = [first]
+        self._take: Callable[[], Job | None] | None = take
+
+    def filling(self) -> Iterator[Job]:
+        """Each job to run. The first time, it takes further jobs for as long as those that have run cost little."""
+        yield from self.jobs.copy()
+        take, self._take = self._take, None
+        while take and len(self.jobs) < _MAX_JOBS and sum(job.cost for job in self.jobs) < _MAX_COST:
+            if (job := take()) is None:
+                return
+            self.jobs.append(job)
+            yield job
+
+
 class Jobs:
-    def __init__(self, commit: Callable[[list[Job]], Awaitable[None]]) -> None:
+    def __init__(self, commit: Callable[[Batch], Awaitable[None]]) -> None:
         """`commit` gives each job of a batch its value or its error."""
         self._commit = commit
-        self._waiting: list[Job] = []
+        self._waiting: OrderedDict[str, deque[Job]] = OrderedDict()
+        self._resting: dict[str, float] = {}  # until when
+        self._latest: OrderedDict[str, float] = OrderedDict()  # the two lanes that submitted last, and when
+        self._has_arrival = asyncio.Event()
         self._writer: asyncio.Task[None] | None = None
 
     async def submit(self, change: Change[T], committed: Callable[[T], None]) -> T:
-        reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(Job(change, committed, reply))
+        loop, lane = asyncio.get_running_loop(), lanes.current()
+        reply: asyncio.Future[T] = loop.create_future()
+        self._waiting.setdefault(lane, deque()).append(Job(change, committed, reply, lane))
+        self._latest.pop(lane, None)
+        self._latest[lane] = loop.time()
+        if len(self._latest) > 2:
+            self._latest.popitem(last=False)
+        self._has_arrival.set()
         if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write())
+            self._writer = asyncio.create_task(self._write(), context=Context())
         return await reply
 
     def refuse_waiting(self, error: Callable[[], Exception]) -> None:
-        refused, self._waiting = self._waiting, []
-        for job in refused:
-            job.error = error()
-            job.answer()
+        while self._waiting:
+            for job in self._waiting.popitem(last=False)[1]:
+                job.error = error()
+                job.answer()
 
     async def drain(self) -> None:
         if self._writer:
             await asyncio.wait([self._writer])
 
     async def _write(self) -> None:
+        clock = asyncio.get_running_loop().time
         while self._waiting:
-            batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
-            await self._commit(batch)
-            for job in batch:
-                job.answer()
-            await asyncio.sleep(0)
+            began = clock()
+            self._resting = {lane: until for lane, until in self._resting.items() if until > began}
+            if first := self._take():
+                await self._commit(batch := Batch(self._take, first))
+                for job in batch.jobs:
+                    job.answer()
+                    if job.cost >= _MAX_COST and self._has_company(job.lane, began):
+                        self._resting[job.lane] = 2 * clock() - began
+                del batch, first, job  # their values may be large
+                await asyncio.sleep(0)
+            else:
+                self._has_arrival.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(self._resting.values())):
+                        await self._has_arrival.wait()
+
+    def _take(self) -> Job | None:
+        lane = next((lane for lane in self._waiting if lane not in self._resting), None)
+        if lane is None:
+            return None
+        job = (jobs := self._waiting.pop(lane)).popleft()
+        if jobs:
+            self._waiting[lane] = jobs
+        return job
+
+    def _has_company(self, lane: str, now: float) -> bool:
+        return any(other != lane and at > now - _LATELY for other, at in self._latest.items())

@@ -15,7 +15,7 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,9 @@ import asyncpg
 from procfab.store import bridge
 from procfab.store.base import Change, T
 from procfab.store.connection import StoreBusy, StoreError
-from procfab.store.jobs import Job, Jobs
+from procfab.store.jobs import Batch, Job, Jobs
 from procfab.store.schema import migrate
 from procfab.store.session import FAILURES, WRITERS, Session, describe, open_session
-from procfab.store.transaction import Transaction
 
 PATIENCE = 5.0  # how long the database may be away before callers are refused
 _PAUSE = 0.2  # between attempts to reach it
@@ -83,13 +82,13 @@ class PostgresStore:
         await self._jobs.drain()
         self._disconnect()
 
-    async def _commit(self, jobs: list[Job]) -> None:
+    async def _commit(self, jobs: Batch) -> None:
         while True:
             try:
                 await bridge.call(self._attempt, self._session or await self._connect(), jobs)
             except Exception as error:
                 self._disconnect()
-                if self._gives_up(jobs, describe(error)):
+                if self._gives_up(jobs.jobs, describe(error)):
                     return
                 await asyncio.sleep(_PAUSE)
             else:
@@ -143,15 +142,16 @@ class PostgresStore:
             self._session.close()
         self._session = None
 
-    def _attempt(self, session: Session, jobs: list[Job]) -> None:
+    def _attempt(self, session: Session, jobs: Batch) -> None:
         if self._in_doubt is not None and self._was_kept(session):
             return
         self._batches += 1
         alone = False
+        refused: list[Job] = []
         while True:
-            batch = _Batch(session, self._writer, self._batches)
+            batch = _Run(session, self._writer, self._batches)
             try:
-                batch.run(jobs, alone)
+                batch.run((job for job in jobs.filling() if job not in refused), alone)
                 break
             except _Overtaken:
                 alone = True
@@ -161,7 +161,7 @@ class PostgresStore:
                 if not str(getattr(error, "sqlstate", "")).startswith(_OWN_FAULTS) or batch.job is None:
                     raise error from None
                 batch.job.error = ValueError(f"the store cannot hold this: {describe(error)}")
-                jobs = [job for job in jobs if job is not batch.job]
+                refused.append(batch.job)
             session.script("ROLLBACK")
         self._in_doubt = self._batches if batch.has_claimed else None
         session.script("COMMIT")
@@ -180,7 +180,7 @@ class PostgresStore:
             self._last_kept = self._batches
 
 
-class _Batch:
+class _Run:
     """One run of some jobs, up to their COMMIT. It is their connection, and so sees each one's first write."""
 
     def __init__(self, session: Session, writer: str, number: int) -> None:
@@ -190,7 +190,7 @@ class _Batch:
         self._receipt = (writer, number)
         self._has_savepoint = False
 
-    def run(self, jobs: list[Job], alone: bool) -> None:
+    def run(self, jobs: Iterable[Job], alone: bool) -> None:
         if alone:
             self._session.begin_alone()
         else:
@@ -198,9 +198,7 @@ class _Batch:
         for job in jobs:
             self.job, self._has_savepoint, job.error = job, False, None
             try:
-                tx = Transaction(self)
-                job.value = job.change(tx)
-                tx.flush()
+                job.run(self)
             except Exception as error:
                 job.error = error
                 if self._has_savepoint:

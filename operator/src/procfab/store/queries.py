@@ -1,8 +1,110 @@
 """Questions that span tables."""
 
+from collections.abc import Collection
 from typing import Any
 
-from procfab.store.transaction import Transaction
+from procfab.store.transaction import Compare, Transaction, one_of
+
+# Filters, each for the column that its comment names. The subqueries look at one row's relatives, by an index.
+WITHOUT_LIVING_CHILDREN = Compare(  # a request's id
+    "IS NOT NULL AND NOT EXISTS (SELECT 1 FROM processes WHERE parent_request = requests.id AND finished_at IS NULL)"
+)
+NOT_AWAITED = Compare("IS NOT NULL AND NOT EXISTS (SELECT 1 FROM waits WHERE target = requests.id)")  # the same
+NOT_BEING_JUDGED = Compare(  # an alarm's request
+    "IS NOT NULL AND NOT EXISTS"
+    " (SELECT 1 FROM requests WHERE id = alarms.request AND finished_at IS NULL AND stage <> 'work')"
+)
+
+
+def turn_not_under(versions: Collection[str]) -> Compare:
+    """For a process's turn."""
+    among = one_of(sorted(versions))
+    return Compare(
+        "IS NOT NULL AND NOT EXISTS (SELECT 1 FROM events e JOIN requests r ON r.id = e.request"
+        f" WHERE e.id = processes.turn AND r.version {among.sql})",
+        among.parameters,
+    )
+
+
+def below(process: str) -> Compare:
+    """For a process's id: the living descendants of those of its children that are to end, unless they know already."""
+    return Compare(
+        "IN (WITH RECURSIVE tree (id) AS (SELECT c.id FROM processes p JOIN processes c ON c.parent = p.id"
+        " WHERE p.parent = ? AND p.finished_at IS NULL AND p.ending IS NOT NULL AND p.children_active > 0"
+        " AND c.finished_at IS NULL AND c.ending IS NULL"
+        " UNION ALL SELECT c.id FROM tree JOIN processes c ON c.parent = tree.id"
+        " WHERE c.finished_at IS NULL AND c.ending IS NULL) SELECT id FROM tree)",
+        (process,),
+    )
+
+
+def awaited_by(entry: str) -> Compare:
+    """For a process's id."""
+    return Compare("IN (SELECT target FROM waits WHERE entry = ?)", (entry,))
+
+
+def asked_by(request: str) -> Compare:
+    """For a process's id."""
+    return Compare(
+        "IN (SELECT process FROM requests WHERE parent = ? AND role = 'ask' AND finished_at IS NULL)", (request,)
+    )
+
+
+def with_pods(namespace: str, contract: str) -> Compare:
+    """For a process's id."""
+    return Compare("IN (SELECT process FROM pods WHERE namespace = ? AND contract = ?)", (namespace, contract))
+
+
+def answered_with_living_hooks(tx: Transaction, process: str) -> int:
+    """How many of its requests have ended, and have async hooks that have not."""
+    ((count,),) = tx.query(
+        "SELECT count(DISTINCT r.id) FROM processes p JOIN requests r ON r.id = p.parent_request"
+        " WHERE p.parent = ? AND p.finished_at IS NULL AND r.finished_at IS NOT NULL AND p.ending IS NULL",
+        process,
+    )
+    return int(count)
+
+
+def asks_from_the_asked(tx: Transaction, specialist: str) -> list[Any]:
+    """Its open asks that come from the tree of a process that has open asks itself, each with that process."""
+    return tx.query(
+        "SELECT ask.id, root.process FROM requests ask"
+        " JOIN requests payer ON payer.id = ask.parent JOIN requests root ON root.id = payer.root"
+        " WHERE ask.process = ? AND ask.finished_at IS NULL AND ask.role = 'ask'"
+        " AND EXISTS"
+        " (SELECT 1 FROM requests WHERE process = root.process AND finished_at IS NULL AND parent IS NOT NULL)",
+        specialist,
+    )
+
+
+def children_named(tx: Transaction, namespace: str, names: Collection[str], request: str, epoch: int) -> list[Any]:
+    """Rows of name, id and the time at which it ended, for those that the request spawned in this epoch."""
+    among = one_of(names)
+    rows = tx.query(
+        "SELECT name, id, finished_at, parent_request, parent_epoch, role FROM processes"
+        f" WHERE namespace = ? AND name {among.sql}",
+        *(namespace, *names),
+    )
+    return [tuple(row)[:3] for row in rows if tuple(row)[3:] == (request, epoch, "child")]
+
+
+def sizes_of_exits(tx: Transaction, children: Collection[str]) -> dict[str, int]:
+    among = one_of(children)
+    rows = tx.query(
+        "SELECT p.id, length(p.cause) + coalesce(r.result_bytes, 0) FROM processes p"
+        f" LEFT JOIN requests r ON r.id = p.last_answered AND p.phase = 'Succeeded' WHERE p.id {among.sql}",
+        *children,
+    )
+    return dict(rows)
+
+
+def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, most: int) -> list[Any]:
+    """Rows of id, key, order, size and, if it has at most `most` bytes, outcome: of a turn's finished effects."""
+    return tx.query(
+        "SELECT id, effect_key, finish_order, outcome_size, CASE WHEN outcome_size <= ? THEN CAST(outcome AS BLOB) END"
+        " FROM journal WHERE turn = ? AND finish_order > ? AND finish_order <= ? ORDER BY finish_order LIMIT ?",
+        *(most, turn, after, until, limit),
+    )
 
 
 def mailbox_depths(tx: Transaction) -> list[Any]:
@@ -29,9 +131,9 @@ def unused_versions(tx: Transaction) -> list[str]:
 
 
 def forgettable_processes(tx: Transaction, limit: int) -> list[str]:
-    """Deleted processes that no call, pod, AgentMessage or open request of a parent still needs."""
+    """Deleted processes that no child, call, pod, AgentMessage or open request of a parent still needs."""
     rows = tx.query(
-        "SELECT id FROM processes p WHERE deleted = ?"
+        "SELECT id FROM processes p WHERE deleted = ? AND children_active = 0 AND wake_at IS NULL"
         " AND NOT EXISTS (SELECT 1 FROM calls WHERE process = p.id)"
         " AND NOT EXISTS (SELECT 1 FROM pods WHERE process = p.id)"
         " AND NOT EXISTS (SELECT 1 FROM requests WHERE process = p.id AND message IS NOT NULL)"

@@ -22,12 +22,17 @@ class Layout(Generic[R]):
         self._encoders: dict[str, Convert] = {}
         self._decoders: dict[str, Convert] = {}
         self.columns = [field.name for field in dataclasses.fields(record)]
+        self._large = {field.name for field in dataclasses.fields(record) if field.type in (bytes, bytes | None)}
+        self._loaded = [column for column in self.columns if column not in self._large]
         for field in dataclasses.fields(record):
             if converters := _converters(field.type):
                 self._encoders[field.name], self._decoders[field.name] = converters
-        names = ", ".join(self.columns)
-        self.select = f"SELECT {names} FROM {record.table}"
-        self.insert = f"INSERT INTO {record.table} ({names}) VALUES ({', '.join('?' * len(self.columns))})"
+        self.select = f"SELECT {', '.join(self._loaded)} FROM {record.table}"
+        self.insert = f"INSERT INTO {record.table} ({', '.join(self.columns)}) VALUES "
+        self.row = f"({', '.join(map(self.placeholder, self.columns))})"
+
+    def placeholder(self, column: str) -> str:
+        return "CAST(? AS TEXT)" if column in self._large else "?"
 
     def encode(self, column: str, value: object) -> object:
         encoder = self._encoders.get(column)
@@ -36,7 +41,7 @@ class Layout(Generic[R]):
     def decode(self, row: Sequence[object]) -> R:
         record = object.__new__(self._record)
         fields = record.__dict__
-        fields.update(zip(self.columns, row, strict=True))
+        fields.update(zip(self._loaded, row, strict=True))
         for column, decoder in self._decoders.items():
             if fields[column] is not None:
                 fields[column] = decoder(fields[column])
@@ -45,7 +50,7 @@ class Layout(Generic[R]):
 
 def _converters(annotation: Any) -> tuple[Convert, Convert] | None:
     plain = annotation if get_origin(annotation) is tuple else (get_args(annotation) or (annotation,))[0]
-    if plain in (str, int, float):
+    if plain in (str, int, float, bytes):
         return None
     if plain is bool:
         return bool, bool

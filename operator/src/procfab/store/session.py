@@ -145,9 +145,11 @@ def _read_url(file: Path) -> str:
 
 @lru_cache(maxsize=2048)
 def translate(sql: str) -> str:
-    """Numbers the placeholders, and has text columns sort by their bytes whatever the database's locale."""
+    """Numbers the placeholders, converts between text and bytes, and has text sort by its bytes in any locale."""
     if re.search(r"\b(CREATE|ALTER) TABLE\b", sql):
         return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql)
+    sql = re.sub(r"CAST\((\w+) AS BLOB\)", r"convert_to(\1, 'UTF8')", sql)
+    sql = sql.replace("CAST(? AS TEXT)", "convert_from(?, 'UTF8')")
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 

@@ -16,7 +16,7 @@ from typing import Any, TextIO
 
 from procfab.store.base import T
 from procfab.store.connection import StoreBusy, StoreError
-from procfab.store.jobs import Job, Jobs
+from procfab.store.jobs import Batch, Job, Jobs
 from procfab.store.schema import migrate, require_known
 from procfab.store.transaction import Transaction
 
@@ -92,19 +92,19 @@ class SqliteStore:
         self._db.close()
         self._lock.close()
 
-    async def _commit(self, batch: list[Job]) -> None:
+    async def _commit(self, batch: Batch) -> None:
         try:
             await self._run(batch)
         except sqlite3.Error as error:
             with suppress(sqlite3.Error):  # a full disk has rolled back already
                 self.execute("ROLLBACK")
-            for job in batch:
+            for job in batch.jobs:
                 job.error = StoreError(f"the store cannot commit: {error}")
 
-    async def _run(self, batch: list[Job]) -> None:
+    async def _run(self, batch: Batch) -> None:
         before = self._db.total_changes
         self.execute("BEGIN")
-        for job in batch:
+        for job in batch.filling():
             self._attempt(job)
         if self._db.total_changes == before:
             self.execute("COMMIT")
@@ -114,9 +114,7 @@ class SqliteStore:
     def _attempt(self, job: Job) -> None:
         self.execute("SAVEPOINT job")
         try:
-            tx = Transaction(self)
-            job.value = job.change(tx)
-            tx.flush()
+            job.run(self)
         except sqlite3.OperationalError:
             raise
         except Exception as error:

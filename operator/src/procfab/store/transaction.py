@@ -6,14 +6,16 @@ look at the same things after each of their steps. Filters are keyword arguments
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from procfab.model.records import Record
 from procfab.store.connection import Connection
 from procfab.store.rows import R, layout
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Compare:
 
 
 SET = Compare("IS NOT NULL")
+
+# What takes about as long as a simple statement.
+_ROWS_FOR_A_STATEMENT = 2
+_BYTES_FOR_A_STATEMENT = 8 * 2**10
+_AT_ONCE = 500  # rows, which keeps a statement's parameters within what both databases take
 
 
 def at_most(value: float) -> Compare:
@@ -37,6 +44,10 @@ def one_of(values: Collection[str]) -> Compare:
     return Compare(f"IN ({', '.join('?' * len(values))})", tuple(values))
 
 
+def in_chunks(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (values[start : start + _AT_ONCE] for start in range(0, len(values), _AT_ONCE))
+
+
 class Transaction:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -44,6 +55,7 @@ class Transaction:
         self._unsaved: dict[type[Record], dict[Record, set[str]]] = defaultdict(dict)
         self._replies: dict[type[Record], dict[Hashable, list[Any]]] = defaultdict(dict)
         self.changed: dict[Record, set[str]] = defaultdict(set)  # every record added, changed or removed
+        self.cost = 0  # in simple statements, so that work can be bounded without a clock
 
     def get(self, kind: type[R], id: str | None) -> R | None:
         if id is None:
@@ -80,18 +92,33 @@ class Transaction:
         """Each combination of the columns `by`, followed by the number of rows that have it."""
         return list(self._read(kind, f"SELECT {by}, count(*) FROM {kind.table}", filters, f" GROUP BY {by}"))
 
+    def read(self, record: Record, column: str) -> bytes | None:
+        """A field of type `bytes`."""
+        rows = self.query(f"SELECT CAST({column} AS BLOB) FROM {record.table} WHERE id = ?", record.id)
+        return cast("bytes | None", rows[0][0])
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
         """For joins. See `queries`."""
         self.flush()
-        return self._connection.execute(sql, parameters)
+        return self._execute(sql, parameters)
+
+    def run(self, sql: str, *parameters: object) -> list[Any]:
+        """For rows that are never loaded as records. See `payloads`."""
+        return self._execute(sql, parameters)
 
     def add(self, record: R) -> R:
-        shape = layout(type(record))
-        self._save(type(record))
-        self._replies.pop(type(record), None)
-        self._connection.execute(shape.insert, [shape.encode(c, getattr(record, c)) for c in shape.columns])
-        self.changed[record].add("id")
-        return self._track(record)
+        self.add_all(type(record), [record])
+        return record
+
+    def add_all(self, kind: type[R], records: Sequence[R]) -> None:
+        shape = layout(kind)
+        self._save(kind)
+        self._replies.pop(kind, None)
+        for chunk in in_chunks(records):
+            values = [shape.encode(column, getattr(record, column)) for record in chunk for column in shape.columns]
+            self._execute(shape.insert + ", ".join([shape.row] * len(chunk)), values)
+        for record in records:
+            self.changed[self._track(record)].add("id")
 
     def remove(self, record: Record) -> None:
         self.changed[record].add("id")
@@ -101,16 +128,29 @@ class Transaction:
         for (id,) in self._write(kind, f"DELETE FROM {kind.table}", filters):
             self._loaded[kind].pop(id, None)
 
-    def set_all(self, kind: type[Record], column: str, value: object, **filters: object) -> None:
+    def set_all(self, kind: type[Record], values: dict[str, object], /, **filters: object) -> None:
         """Changes rows without reading them. They do not show in `changed`."""
-        statement = f"UPDATE {kind.table} SET {column} = ?"
-        for (id,) in self._write(kind, statement, filters, layout(kind).encode(column, value)):
+        self.flush()  # a filter may look at other tables
+        encoded = [layout(kind).encode(column, value) for column, value in values.items()]
+        for (id,) in self._write(kind, _update(kind, values), filters, *encoded):
             if record := self._loaded[kind].get(id):
-                record.__dict__[column] = value
+                record.__dict__.update(values)
 
     def flush(self) -> None:
         for kind in list(self._unsaved):
             self._save(kind)
+
+    def close(self) -> None:
+        """Records and their transaction refer to each other, and would hold large values until a full collection."""
+        for held in (self._loaded, self._replies, self._unsaved, self.changed):
+            held.clear()
+
+    def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
+        rows = self._connection.execute(sql, parameters)
+        cells = (*parameters, *rows[0]) if rows else parameters
+        size = sum([len(cell) for cell in cells if type(cell) is bytes])
+        self.cost += 1 + len(rows) // _ROWS_FOR_A_STATEMENT + size // _BYTES_FOR_A_STATEMENT
+        return rows
 
     def _track(self, record: R) -> R:
         self._loaded[type(record)][record.id] = record
@@ -125,9 +165,8 @@ class Transaction:
         for record, unsaved in self._unsaved.pop(kind, {}).items():
             self._replies.pop(kind, None)
             columns = sorted(unsaved)
-            assignments = ", ".join(f"{column} = ?" for column in columns)
             values = [layout(kind).encode(column, getattr(record, column)) for column in columns]
-            self._connection.execute(f"UPDATE {kind.table} SET {assignments} WHERE id = ?", [*values, record.id])
+            self._execute(f"{_update(kind, columns)} WHERE id = ?", [*values, record.id])
 
     def _read(self, kind: type[Record], statement: str, filters: dict[str, object], suffix: str = "") -> list[Any]:
         """A row that is loaded is known by its id, so only a column that selects or sorts need be current."""
@@ -161,4 +200,8 @@ class Transaction:
                 terms.append(f"{column} = ?")
                 parameters.append(layout(kind).encode(column, value))
         where = " WHERE " + " AND ".join(terms) if terms else ""
-        return self._connection.execute(statement + where + suffix, parameters)
+        return self._execute(statement + where + suffix, parameters)
+
+
+def _update(kind: type[Record], columns: Collection[str]) -> str:
+    return f"UPDATE {kind.table} SET " + ", ".join(f"{c} = {layout(kind).placeholder(c)}" for c in columns)

@@ -37,7 +37,7 @@ class Helper:
         self._unread = b""
 
     async def validate(self, validation: Validation) -> Findings | Overrun:
-        lines = f"{json.dumps(validation.items)}\n{validation.input}\n{validation.result}\n".encode()
+        lines = b"\n".join([json.dumps(validation.items).encode(), validation.input, validation.result, b""])
         faults: list[str | None] = []
         try:
             line = await self._start()

@@ -55,7 +55,8 @@ class ValidationJob:
     def key(self) -> bytes:
         digest = hashlib.sha256(json.dumps([self.namespace, self.contract, self.validation.items]).encode())
         for value in (self.validation.input, self.validation.result):
-            digest.update(b"\n" + value.encode())
+            digest.update(b"\n")
+            digest.update(value)
         return digest.digest()
 
     @property

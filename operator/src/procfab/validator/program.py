@@ -23,7 +23,7 @@ def main(seconds: float, memory: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     _say(True)
     while head := sys.stdin.buffer.readline():
-        input, result = sys.stdin.buffer.readline().decode(), sys.stdin.buffer.readline().decode()
+        input, result = sys.stdin.buffer.readline(), sys.stdin.buffer.readline()
         signal.setitimer(signal.ITIMER_PROF, seconds)
         signal.alarm(_WALL_SECONDS + int(seconds))
         for fault in evaluation.faults(Validation(tuple(Item(*item) for item in json.loads(head)), input, result)):

@@ -25,7 +25,7 @@ def cleaned(value: Json, mask: Callable[[str], str]) -> Json:
 def fitted(result: Object) -> Object:
     """The result itself, or as much of its text as fits, with a last block that says so."""
     try:
-        size = len(encode(result, "the result").encode())
+        size = len(encode(result, "the result"))
     except BadValue as error:
         fault = str(error)
     else:

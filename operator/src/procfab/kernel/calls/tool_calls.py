@@ -8,11 +8,13 @@ from procfab.kernel.pods.identity import Denied, PodIdentity, current_turn
 from procfab.kernel.txn.domain_events import CallEnded, ToolCallDue, ToolCalled
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import protocol
+from procfab.model.documents import pack
+from procfab.model.envelopes import member
 from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, Call, DecisionKind, Entry, MailboxEvent, Request, Wait
 from procfab.model.status import Usage
-from procfab.model.values import BadValue, dump, encode, printable
+from procfab.model.values import BadValue, encode, excerpt, printable
 from procfab.rules import grants
 
 
@@ -126,8 +128,9 @@ def _open(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool,
     )
     work.save(work.tx.add(call), "arguments", arguments)
     if needs_approval:
-        subject = {"server": args.server, "tool": args.tool, "arguments": args.arguments}
-        questions.put(work, request, DecisionKind.TOOL, f"Call {entry.detail} with {arguments}?", subject, entry=entry)
+        subject = pack({"server": args.server, "tool": args.tool}, arguments=arguments)
+        summary = f"Call {entry.detail} with {excerpt(arguments)}?"
+        questions.put(work, request, DecisionKind.TOOL, summary, subject, entry=entry)
     return call
 
 
@@ -143,7 +146,7 @@ def claim(work: UnitOfWork, id: str) -> ToolJob | None:
     call = work.tx.get(Call, id)
     if call is None or call.runner is not None or call.awaits_approval:
         return None
-    if work.request(call.request).epoch != call.epoch:
+    if work.request(call.request).epoch != call.epoch or work.process(call.process).ending:
         finish(work, id, Failure("ToolError", "its request ended before it was made"))
         return None
     return _start(work, call)
@@ -153,7 +156,9 @@ def _start(work: UnitOfWork, call: Call) -> ToolJob:
     assert call.tool is not None
     call.runner = work.runner
     namespace = work.process(call.process).namespace
-    return ToolJob(call.id, call.process, namespace, call.target, call.tool, work.value(call.id, "arguments"))
+    return ToolJob(
+        call.id, call.process, namespace, call.target, call.tool, json.loads(work.read(call.id, "arguments"))
+    )
 
 
 def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
@@ -165,14 +170,14 @@ def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
     work.discard(call)
     if call.awaits_approval:  # its caller has hung up
         questions.withdraw_entry(work, call.process, call.entry)
-    result = _storable(result)
+    result, data = _storable(result)
     entry, request = work.tx.load(Entry, call.entry), work.request(call.request)
     process = work.touch(work.process(call.process))
     if isinstance(result, Failure):
         entry.error = printable(f"{result.type}: {result.message}")
-        outcome, label = {"error": {"type": result.type, "message": result.message}}, _LABELS[result.type]
+        outcome, label = waits.failure(result.type, result.message), _LABELS[result.type]
     else:
-        outcome, label = {"value": result}, "error" if result.get("isError") else "ok"
+        outcome, label = {"value": data}, "error" if result.get("isError") else "ok"
     work.domain_events.append(ToolCalled(process, call.target, label))
     error = result.type if isinstance(result, Failure) else "tool_error" if result.get("isError") else None
     work.domain_events.append(CallEnded(process, call, work.root_of(request), work.now, error))
@@ -181,27 +186,29 @@ def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
     if work.tx.exists(Wait, target=call.id):
         waits.answer_wait(work, entry, outcome)
     elif call.in_background and call.epoch == request.epoch:
-        body = dump({"id": call.id, "message": {"server": call.target, "tool": call.tool} | outcome, "isResult": True})
+        body = pack(
+            {"id": call.id, "isResult": True}, message=pack({"server": call.target, "tool": call.tool}, **outcome)
+        )
         alarms.put(work, request, call.id, body, work.now).is_result = True
 
 
 _LABELS = {"ToolError": "failed", "Denied": "denied", "OutcomeUnknown": "unknown"}
 
 
-def _storable(result: Object | Failure) -> Object | Failure:
+def _storable(result: Object | Failure) -> tuple[Object | Failure, bytes]:
+    if isinstance(result, Failure):
+        return Failure(result.type, printable(result.message)), b""
     try:
-        if not isinstance(result, Failure):
-            encode(result, "the tool's result")
+        return result, encode(result, "the tool's result")
     except BadValue as error:
-        return Failure("ToolError", f"the tool ran, but {error}")
-    return Failure(result.type, printable(result.message)) if isinstance(result, Failure) else result
+        return Failure("ToolError", f"the tool ran, but {error}"), b""
 
 
 def move_to_background(work: UnitOfWork, entry: Entry) -> None:
     (wait,) = work.tx.find(Wait, entry=entry.id)
     work.tx.remove(wait)
     work.tx.load(Call, wait.target).in_background = True
-    waits.finish(work, entry, value={"background": wait.target})
+    waits.finish(work, entry, pack({"background": wait.target}))
 
 
 def poll(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Poll) -> None:
@@ -210,8 +217,8 @@ def poll(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Poll) 
     alarm = work.tx.get(Alarm, f"{request.process}/{args.call}")
     call = work.tx.get(Call, args.call)
     if alarm and alarm.is_result and alarm.request == request.id:
-        waits.finish(work, entry, value=json.loads(alarm.body)["message"])
+        waits.finish(work, entry, member(work.tx.read(alarm, "body") or b"{}", "message"))
     elif call and call.in_background and (call.request, call.epoch) == (request.id, request.epoch):
-        waits.finish(work, entry, value=None)
+        waits.finish(work, entry)
     else:
         raise BadValue(f'"{entry.detail}" is no background call of this request, or its result was delivered')

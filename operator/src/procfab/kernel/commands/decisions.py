@@ -1,12 +1,15 @@
 """A person's word on an open decision."""
 
+from typing import Any
+
 from procfab.kernel.engine import decisions
 from procfab.kernel.lifecycle import questions
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.fields import Json, Object
+from procfab.model.documents import Document
+from procfab.model.fields import Json
 from procfab.model.records import Decision, Pod, Process
 from procfab.model.refusals import AlreadyDecided, NotAPerson, NotFound
-from procfab.model.values import BadValue, dump, encode
+from procfab.model.values import BadValue, encode, excerpt
 
 
 def decide(
@@ -19,7 +22,7 @@ def decide(
     answer: Json = None,
     reason: str = "",
     id: str | None = None,
-) -> Object:
+) -> Document:
     """Raises `BadValue` if `answer` does not suit the question, or if `id` is needed to tell several apart.
 
     `answer` is the reply to a question, the feedback for another try after a failure, or a budget's extension.
@@ -30,19 +33,19 @@ def decide(
     decision = _choose(work, namespace, name, id)
     verdict = f"{'approved' if approve else 'denied'} by {user}" + (f": {reason}" if reason else "")
     if approve:
-        encode(answer, "the answer")
-        decisions.approve(
-            work, decision, answer, verdict + (f" (answer: {dump(answer)})" if answer is not None else "")
-        )
+        data = encode(answer, "the answer")
+        decisions.approve(work, decision, data, verdict + (f" (answer: {excerpt(data)})" if data != b"null" else ""))
     else:
         decisions.deny(work, decision, verdict)
-    return questions.describe(work, decision) | {"verdict": decision.verdict}
+    return questions.show(work, decision)
 
 
 def _choose(work: UnitOfWork, namespace: str, name: str, id: str | None) -> Decision:
     process = work.tx.first(Process, namespace=namespace, name=name, deleted=False)
-    asked = work.tx.find(Decision, process=process.id, order="position") if process else []
-    asked = [decision for decision in asked if id in (None, decision.id)]
+    which: dict[str, Any] = {"process": process.id if process else ""} | ({"id": id} if id else {})
+    asked = work.tx.find(Decision, **which, closed_at=None, order="position") or work.tx.find(
+        Decision, **which, order="position DESC", limit=1
+    )
     if not asked:
         raise NotFound(f'process "{name}" waits for no {f"decision {id}" if id else "decision"}')
     still_open = [decision for decision in asked if decision.closed_at is None and decision.expires_at > work.now]

@@ -12,14 +12,14 @@ from procfab.model.refusals import KeyReused, Refused
 from procfab.model.values import printable
 
 
-def send(work: UnitOfWork, address: Address, sender: str, input: str, key: str | None) -> RequestReport | None:
+def send(work: UnitOfWork, address: Address, sender: str, input: bytes, key: str | None) -> RequestReport | None:
     """None if the store has yet to learn of the process. A refusal leaves no trace, so the key can be used again."""
     process = find(work, address)
     if process is None:
         return None
     id = None if key is None else hashlib.sha256(f"{process.id}\n{sender}\n{key}".encode()).hexdigest()[:32]
     if earlier := work.tx.get(Request, id):
-        if work.text(id, "input") != input:
+        if work.read(id, "input") != input:
             message = f'this Idempotency-Key was sent to process "{process.name}" with another body; use a new key'
             raise KeyReused(message)
         return report_of(work, earlier)

@@ -7,31 +7,60 @@ from procfab.kernel.engine import decisions
 from procfab.kernel.engine.snapshots import take_snapshot
 from procfab.kernel.lifecycle import alarms, answers, attempts, endings, stages, waits
 from procfab.kernel.pods import pods
+from procfab.kernel.txn.notifications import OVERDUE_WORK, Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.records import Entry, Process
+from procfab.model.records import OVERDUE, Entry, Process
 from procfab.rules import actions as do
 from procfab.rules.describe import describe
 from procfab.rules.lifecycle import Rest, next_action
 
+MAX_COST = 800  # in statements: some tens of milliseconds
+_OVERDUE_AT_ONCE = 20
+
 
 def advance_all(work: UnitOfWork) -> None:
-    while work.touched:
-        process = work.touched.pop(next(iter(work.touched)))
-        _advance(work, process)
-        work.touched.pop(process.id, None)
+    """What does not fit in one transaction is left overdue, for `maintenance/timers.py`."""
+    limit = work.tx.cost + MAX_COST
+    has_more: set[str] = set()  # namespaces
+    while (work.overdue_in or work.touched) and work.tx.cost < limit:
+        if work.overdue_in:  # first, so that a parent finds its children ended
+            namespace = work.overdue_in.pop()
+            due = work.tx.find(
+                Process, wake_at=OVERDUE, namespace=namespace, order="created_at", limit=_OVERDUE_AT_ONCE
+            )
+            work.touched = {process.id: process for process in due} | work.touched
+            (has_more.add if len(due) == _OVERDUE_AT_ONCE else has_more.discard)(namespace)
+        elif _step(work, process := next(iter(work.touched.values()))):
+            del work.touched[process.id]
+        if not work.touched:
+            work.overdue_in |= has_more
+    for process in work.touched.values():
+        process.wake_at = OVERDUE
+    if work.touched or work.overdue_in or has_more:
+        work.notifications.append(Notification(Topic.SUBJECT, OVERDUE_WORK))
+    work.touched, work.overdue_in = {}, set()
 
 
-def _advance(work: UnitOfWork, process: Process) -> None:
-    while not process.phase.final:
-        snapshot = take_snapshot(work, process)
-        action = next_action(snapshot, work.now)
-        if not isinstance(action, Rest):
-            _act(work, process, action)
-            continue
-        endings.move(work, process, *describe(snapshot))
-        if _needs_new_wake_up(process.wake_at, action.until, work.now):
-            process.wake_at = action.until
-        return
+def _step(work: UnitOfWork, process: Process) -> bool:
+    """Returns whether the process is at rest."""
+    work.blame(process.id)
+    if process.wake_at == OVERDUE and endings.end_a_leftover(work, process):
+        return False
+    if process.phase.final:
+        process.wake_at = None
+        return True
+    if process.ending:
+        endings.end_doomed(work, process, process.ending)
+        return False
+    snapshot = take_snapshot(work, process)
+    action = next_action(snapshot, work.now)
+    if not isinstance(action, Rest):
+        _act(work, process, action)
+        return False
+    endings.move(work, process, *describe(snapshot))
+    if _needs_new_wake_up(process.wake_at, action.until, work.now):
+        process.wake_at = action.until
+    return True
 
 
 def _needs_new_wake_up(current: float | None, wanted: float | None, now: float) -> bool:
@@ -85,4 +114,4 @@ def _fire_timer(work: UnitOfWork, entry: Entry) -> None:
     elif entry.kind == "tool":
         tool_calls.move_to_background(work, entry)
     else:
-        waits.finish(work, entry, value=None)
+        waits.finish(work, entry)

@@ -1,24 +1,29 @@
 """Runs operations in transactions, and tells listeners what each one changed."""
 
 import copy
+import logging
 import math
 import secrets
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
+from procfab.fairness.memory import MemoryBudget
+from procfab.kernel.engine import poison
 from procfab.kernel.engine.advance import advance_all
 from procfab.kernel.txn import debounce, notifications, terms
 from procfab.kernel.txn.domain_events import DomainEvent, ModelCalled, ToolCallDue
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
 from procfab.kernel.txn.validations import Validations
-from procfab.model.contract import Version
+from procfab.kernel.txn.versions import Versions
 from procfab.model.fields import seconds
+from procfab.model.reasons import Cause
 from procfab.model.records import Decision, MailboxEvent, Pod, Process, Record, Request
 from procfab.model.settings import Settings
+from procfab.rules.resources import amount
 from procfab.store.base import Store
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
@@ -29,7 +34,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Changes that nobody outside the transaction needs to hear of.
-_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved"}
+_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted"}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,11 +79,14 @@ class Kernel:
         clock: Callable[[], float] = time.time,
         new_id: Callable[[], str] = _ordered_id,
         channel: Channel | None = None,
+        suspects: poison.Suspects | None = None,
     ) -> None:
         self.settings = settings
         self.clock = clock
         self.store_id = store.identity
         self.validator = Validator(seconds(settings.limits.check_time))
+        self.memory = MemoryBudget(int(amount(settings.limits.body_memory)))
+        self.suspects = suspects or poison.Suspects()
         self.commit_listeners: list[Callable[[ChangeSet], None]] = []  # told of this replica's commits only
         self.subscribers: list[Callable[[list[Notification]], None]] = []  # told of every replica's notifications
         # By process: what to do in the transaction that gives it a new turn. It only saves a commit.
@@ -88,24 +98,36 @@ class Kernel:
         self._channel = channel
         self._term: int | None = None
         self._listening = _Listening(clock())
-        self._versions: OrderedDict[str, Version] = OrderedDict()
+        self._versions = Versions()
 
     async def run(self, operation: Callable[Concatenate[UnitOfWork, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         validations = Validations(self.validator)
+        blamed = ""
+
+        def blame(process: str) -> None:
+            nonlocal blamed
+            if process != blamed:
+                self.suspects.enter(blamed := process)
 
         def change(tx: Transaction) -> tuple[T, ChangeSet, list[Notification]] | None:
             now = self.clock()
             since = self._listening.start_as_of(now)
-            work = UnitOfWork(tx, now, self.settings, since, self._runner, self._new_id, self._versions, validations)
+            work = UnitOfWork(
+                tx, now, self.settings, since, self._runner, self._new_id, self._versions, validations, blame
+            )
+            blame("")
             if self._term is not None and terms.current(work) != self._term:
                 return None
-            with validations.without_guessing():
-                result = operation(work, *args, **kwargs)
-                advance_all(work)
-                self._offer_turns(work)
+            try:
+                with validations.without_guessing():
+                    result = operation(work, *args, **kwargs)
+                    advance_all(work)
+                    self._offer_turns(work)
+            finally:
+                self.suspects.enter("")
             self.transactions["write" if tx.changed else "read"] += 1
             changes = _change_set(work)
-            given = [*work.notifications, *_notifications(changes)]
+            given = list(dict.fromkeys([*work.notifications, *_notifications(changes)]))
             if self._channel:
                 for message in notifications.pack(self._runner, given):
                     self._channel.send(tx, message)
@@ -118,9 +140,29 @@ class Kernel:
         except StoreError:
             self.resume_listening()  # heartbeats have fared no better
             raise
+        except Exception as error:
+            if blamed and (cause := self.suspects.judge(blamed, error, self.clock())):
+                await self._fail(blamed, cause)
+            raise
         if outcome is None:
             raise terms.Deposed("another replica has become the leader")
         return outcome[0]
+
+    async def fail_culprit(self) -> None:
+        """At a start, before anything else: the process that was under way at each of the last crashes."""
+        if self.suspects.culprit and self.suspects.crashes > poison.MAX_CRASHES:  # ending it was one of them
+            await self.run(poison.strike_off, self.suspects.culprit, poison.CRASHED)
+        elif self.suspects.culprit:
+            await self._fail(self.suspects.culprit, poison.CRASHED)
+
+    async def _fail(self, process: str, cause: Cause) -> None:
+        """Ends a process that the operator cannot handle."""
+        log.error("a process is failed, to protect the others: %s", cause.message, extra={"id": process})
+        try:
+            await self.run(poison.end, process, cause)
+        except poison.DEFECTS:
+            log.exception("it cannot even be ended in the usual way")
+            await self.run(poison.strike_off, process, cause)
 
     def under(self, term: int) -> "Kernel":
         """The same kernel, for a leader: it runs nothing once another term has begun."""
@@ -155,14 +197,21 @@ class Kernel:
                 advance_all(work)
 
     def _announce(self, changes: ChangeSet, given: list[Notification]) -> None:
-        for listener in self.commit_listeners:
-            listener(changes)
+        """A woken task runs only after this has returned, so it finds what the listeners have done."""
         if given:
             self._notify(given)
+        _tell(self.commit_listeners, changes)
 
     def _notify(self, given: list[Notification]) -> None:
-        for subscriber in self.subscribers:
-            subscriber(given)
+        _tell(self.subscribers, given)
+
+
+def _tell(listeners: list[Callable[[T], None]], news: T) -> None:
+    for listener in listeners:
+        try:
+            listener(news)
+        except Exception:
+            log.exception("a listener has failed; the others are still told")
 
 
 def _change_set(work: UnitOfWork) -> ChangeSet:

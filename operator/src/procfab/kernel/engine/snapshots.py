@@ -1,5 +1,7 @@
 """Reads a process's snapshot, in a number of queries that does not grow with its mailbox or its children."""
 
+from typing import Any
+
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import seconds
@@ -17,7 +19,12 @@ from procfab.model.records import (
     Stage,
 )
 from procfab.rules.snapshot import ChildQueue, PodCapacity, Snapshot, Turn
-from procfab.store.transaction import SET
+from procfab.store import queries
+from procfab.store.transaction import SET, Compare, one_of
+
+_FEW = 4
+_JUDGED = one_of([Stage.REVIEW.value, Stage.HOOKS.value, Stage.RECOVERY.value])
+_NOT_WORK = Compare("<> ?", (Stage.WORK.value,))
 
 
 def take_snapshot(work: UnitOfWork, process: Process) -> Snapshot:
@@ -25,7 +32,9 @@ def take_snapshot(work: UnitOfWork, process: Process) -> Snapshot:
     turn = _turn(work, process)
     own_pods = tx.find(Pod, process=process.id)
     pod = next((pod for pod in own_pods if pod.fenced_at is None), None)
-    started = tx.find(Request, process=process.id, finished_at=None, started_at=SET, order="started_at")
+    started = tx.find(Request, **_started(process), order="started_at", limit=_FEW + 1)
+    if len(started) > _FEW:
+        started = _deciding(work, process, started[0])
     return Snapshot(
         process=process,
         contract=tx.get(Contract, process.contract_id),
@@ -43,6 +52,22 @@ def take_snapshot(work: UnitOfWork, process: Process) -> Snapshot:
         old_pod_remains=any(pod.fenced_at is not None for pod in own_pods),
         capacity=_capacity(work, process, turn, has_pod=pod is not None),
     )
+
+
+def _started(process: Process) -> dict[str, Any]:
+    return {"process": process.id, "finished_at": None, "started_at": SET}
+
+
+def _deciding(work: UnitOfWork, process: Process, oldest: Request) -> list[Request]:
+    """Of many started requests, the few that lead the rules to the same action as all of them would."""
+    tx, started = work.tx, _started(process)
+    found = (
+        oldest,
+        tx.first(Request, **started, paused_at=None, order="deadline_at"),
+        tx.first(Request, **started, stage=_JUDGED, id=queries.WITHOUT_LIVING_CHILDREN, order="started_at"),
+        tx.first(Request, **started, stage=_NOT_WORK, order="started_at"),
+    )
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _turn(work: UnitOfWork, process: Process) -> Turn | None:
@@ -72,9 +97,8 @@ def _stage_has_finished(work: UnitOfWork, request: Request) -> bool:
 
 def _next_alarm(work: UnitOfWork, process: Process, started: list[Request]) -> Alarm | None:
     """An alarm waits while its request's answer is judged: it may yet be sent back, which drops it."""
-    in_doubt = {request.id for request in started if request.stage is not Stage.WORK}
-    alarms = work.tx.find(Alarm, process=process.id, order="due_at, position", limit=0 if in_doubt else 1)
-    return next((alarm for alarm in alarms if alarm.request not in in_doubt), None)
+    sure = {"request": queries.NOT_BEING_JUDGED} if any(each.stage is not Stage.WORK for each in started) else {}
+    return work.tx.first(Alarm, process=process.id, order="due_at, position", **sure)
 
 
 def _child_queue(work: UnitOfWork, process: Process) -> ChildQueue | None:
@@ -97,8 +121,11 @@ def _capacity(work: UnitOfWork, process: Process, turn: Turn | None, *, has_pod:
     if pods.warm_pod(work, turn.request.version):
         return PodCapacity(has_warm_pod=True)
     refused = work.tx.find(Pod, refused=True, fenced_at=None, namespace=namespace, contract=contract)
+    record = work.tx.get(Contract, process.contract_id)
+    current = work.version(record.version).spec if record and record.version else turn.spec
     return PodCapacity(
         pods=work.tx.count(Pod, namespace=namespace, contract=contract),
-        max_pods=turn.spec.worker.max_pods or work.settings.defaults.max_pods,
+        max_pods=current.worker.max_pods or work.settings.defaults.max_pods,
+        is_next=pods.next_in_queue(work, namespace, contract) in (None, process),
         refusal=next((pod.problem for pod in refused if pod.version == turn.request.version), None),
     )

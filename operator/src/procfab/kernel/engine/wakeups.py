@@ -43,11 +43,11 @@ class Wakeups:
                     await changed.wait()
 
     async def poll(
-        self, process: str, look: Callable[[], Awaitable[T]], patience: float, *, is_firm: bool = False
+        self, subject: str, look: Callable[[], Awaitable[T]], patience: float, *more: str, is_firm: bool = False
     ) -> T:
-        """Looks whenever the process changes, until it finds something or its patience ends. A firm one stays on."""
+        """Looks whenever a subject changes, until it finds something or its patience ends. A firm one stays on."""
         give_up = asyncio.get_running_loop().time() + patience
-        with self._listening(process) as changed:  # before the first look, so that no change falls between
+        with self._listening(subject, *more) as changed:  # before the first look, so that no change falls between
             while not (found := await look()) and (is_firm or not self.is_draining):
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(give_up):
@@ -58,12 +58,14 @@ class Wakeups:
             return found
 
     @contextmanager
-    def _listening(self, subject: str) -> Iterator[asyncio.Event]:
+    def _listening(self, *subjects: str) -> Iterator[asyncio.Event]:
         changed = asyncio.Event()
-        self._waiting[subject].add(changed)
+        for subject in subjects:
+            self._waiting[subject].add(changed)
         try:
             yield changed
         finally:
-            self._waiting[subject].discard(changed)
-            if not self._waiting[subject]:
-                del self._waiting[subject]
+            for subject in subjects:
+                self._waiting[subject].discard(changed)
+                if not self._waiting[subject]:
+                    del self._waiting[subject]

@@ -2,10 +2,11 @@
 
 from procfab.kernel.lifecycle import requests
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.documents import pack, text
 from procfab.model.fields import Json
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, EventKind, Process, Request, Role
-from procfab.model.values import BadValue, dump, encode
+from procfab.model.values import BadValue, Checked, encode
 from procfab.rules.requests import MAX_SELF_WAKES, may_wake_itself
 from procfab.rules.schedule import BadSchedule, next_tick
 
@@ -16,10 +17,15 @@ def set_alarm(work: UnitOfWork, request: Request, name: str, message: Json, due_
     process = work.process(request.process)
     if work.tx.count(Alarm, process=process.id) >= MAX_ALARMS:
         raise BadValue(f'process "{process.name}" has {MAX_ALARMS} alarms set, which is the limit')
-    put(work, request, name, encode({"id": name, "message": message}, "the alarm's message"), due_at)
+    what = "the alarm's message"
+    if isinstance(message, Checked):
+        body = encode(Checked.of(pack({"id": name}, message=encode(message, what))), what)
+    else:
+        body = encode({"id": name, "message": message}, what)
+    put(work, request, name, body, due_at)
 
 
-def put(work: UnitOfWork, request: Request, name: str, body: str, due_at: float) -> Alarm:
+def put(work: UnitOfWork, request: Request, name: str, body: bytes, due_at: float) -> Alarm:
     process = work.touch(work.process(request.process))
     cancel(work, process, name)
     id, position = f"{process.id}/{name}", process.next_position()
@@ -39,10 +45,11 @@ def cancel(work: UnitOfWork, process: Process, name: str) -> Request | None:
 
 def fire(work: UnitOfWork, process: Process, alarm: Alarm) -> None:
     """Gives the alarm the next turn. It stays until a pod takes that, so a request that ends first hands it on."""
-    request = work.tx.get(Request, alarm.request)
+    request, body = work.tx.get(Request, alarm.request), work.tx.read(alarm, "body")
+    assert body
     if request and request.finished_at is None:
         event = requests.post(work, request, EventKind.ALARM)
-        event.alarm, event.body, process.turn = alarm.id, alarm.body, event.id
+        event.alarm, event.body, process.turn = alarm.id, body, event.id
         return
     work.tx.remove(alarm)
     if not may_wake_itself(process):
@@ -51,7 +58,7 @@ def fire(work: UnitOfWork, process: Process, alarm: Alarm) -> None:
         return
     process.self_wakes += 1
     request = requests.record(work, process, Role.ALARM)
-    process.turn = requests.deliver(work, request, alarm.body).id
+    process.turn = requests.deliver(work, request, body).id
 
 
 def reschedule(work: UnitOfWork, process: Process, last_tick: float | None = None) -> None:
@@ -74,4 +81,4 @@ def tick(work: UnitOfWork, process: Process) -> None:
     elif refusal := requests.refusal(work, process):
         work.warn(process, Cause(Reason.TICK_SKIPPED, refusal.message))
     else:
-        requests.open_request(work, process, Role.TICK, dump(process.spec.schedule.input))
+        requests.open_request(work, process, Role.TICK, text(process.spec.schedule.input))

@@ -2,10 +2,11 @@
 
 from procfab.kernel.lifecycle import stages
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.fields import Json
+from procfab.model.envelopes import member, members
+from procfab.model.fields import Json, Object
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Alarm, Call, MailboxEvent, Process, Request, Role, Stage
-from procfab.model.values import dump, encode
+from procfab.model.values import Checked, encode
 from procfab.rules import success
 from procfab.rules.requests import Outcome
 
@@ -16,7 +17,7 @@ def answer(work: UnitOfWork, request: Request, result: Json) -> None:
         stages.proceed(work, request, Outcome.INVALID_ANSWER, Cause(Reason.CONTRACT_VIOLATED, fault))
         return
     work.save(request, "result", text)
-    request.result_bytes = len(text.encode())
+    request.result_bytes = len(text)
     stages.proceed(work, request, Outcome.VALID_ANSWER)
 
 
@@ -28,7 +29,7 @@ def answer_if_nothing_pends(work: UnitOfWork, request: Request) -> None:
         tx.exists(MailboxEvent, request=request.id)
         or tx.exists(Alarm, request=request.id)
         or tx.exists(Call, request=request.id, epoch=request.epoch, in_background=True)
-        or tx.exists(Process, parent_request=request.id, finished_at=None, role=Role.CHILD)
+        or tx.exists(Process, parent_request=request.id, finished_at=None, role=Role.CHILD, ending=None)
     ):
         answer(work, request, None)
 
@@ -49,7 +50,7 @@ def _read_review(work: UnitOfWork, request: Request, reviewer: Process) -> None:
         message = f'reviewer "{reviewer.name}" gave no verdict ({reviewer.cause.reason}: {reviewer.cause.message})'
         stages.proceed(work, request, Outcome.NO_VERDICT, Cause(Reason.REVIEW_FAILED, message))
         return
-    reply = work.value(reviewer.last_answered, "result")
+    reply = _reply(work, reviewer, "verdict", "feedback")
     feedback = reply.get("feedback") or "the reviewer gave no reason"
     if reply["verdict"] == "approve":
         stages.proceed(work, request, Outcome.APPROVE)
@@ -61,9 +62,10 @@ def _read_review(work: UnitOfWork, request: Request, reviewer: Process) -> None:
 
 
 def _read_recovery(work: UnitOfWork, request: Request, recovery: Process) -> None:
-    reply = work.value(recovery.last_answered, "result") if recovery.phase is Phase.SUCCEEDED else {}
+    reply = _reply(work, recovery, "action", "feedback")
     action, advice = reply.get("action"), reply.get("feedback") or ""
-    fault = _fault(work, request, dump(reply.get("result"))) if action == "resolve" else None
+    result = member(work.read(recovery.last_answered, "result"), "result") if action == "resolve" else b""
+    fault = _fault(work, request, result) if result else None
     if action == "retry":
         stages.proceed(work, request, Outcome.RETRY, advice=advice)
     elif action == "escalate":
@@ -71,7 +73,7 @@ def _read_recovery(work: UnitOfWork, request: Request, recovery: Process) -> Non
     elif action == "fail":
         stages.proceed(work, request, Outcome.FAIL, advice=advice and f"recovery says: {advice}")
     elif action == "resolve" and fault is None:
-        answer(work, request, reply.get("result"))
+        answer(work, request, Checked(result))
     else:
         why = fault or f"{recovery.cause.reason}: {recovery.cause.message}"
         work.warn(work.process(request.process), Cause(Reason.RECOVERY_FAILED, f'"{recovery.name}": {why}'), request)
@@ -79,14 +81,17 @@ def _read_recovery(work: UnitOfWork, request: Request, recovery: Process) -> Non
 
 
 def _read_hooks(work: UnitOfWork, request: Request, hooks: list[Process]) -> None:
-    replies = [work.value(hook.last_answered, "result") for hook in hooks if hook.phase is Phase.SUCCEEDED]
-    more = [reply["continue"] for reply in replies if isinstance(reply, dict) and reply.get("continue")]
-    if feedback := "\n".join(text for text in more if isinstance(text, str)):
+    more = (_reply(work, hook, "continue").get("continue") for hook in hooks)
+    if feedback := "\n".join(text[: stages.MAX_FEEDBACK + 1] for text in more if text and isinstance(text, str)):
         stages.proceed(work, request, Outcome.CONTINUE, Cause(Reason.CONTRACT_VIOLATED, feedback))
     else:
         stages.proceed(work, request, Outcome.HOOKS_ENDED)
 
 
-def _fault(work: UnitOfWork, request: Request, result: str) -> str | None:
+def _reply(work: UnitOfWork, judge: Process, *names: str) -> Object:
+    return members(work.read(judge.last_answered, "result"), *names) if judge.phase is Phase.SUCCEEDED else {}
+
+
+def _fault(work: UnitOfWork, request: Request, result: bytes) -> str | None:
     items = success.of_answer(work.spec(request), work.process(request.process).spec.type)
     return success.feedback(work.validate(request, items, result))

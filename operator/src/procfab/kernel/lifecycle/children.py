@@ -10,7 +10,7 @@ from procfab.model.records import Contract, Process, Request, Role
 
 
 def create(
-    work: UnitOfWork, request: Request, role: Role, spec: ProcessSpec, input: str, *, paid: bool = True
+    work: UnitOfWork, request: Request, role: Role, spec: ProcessSpec, input: bytes, *, paid: bool = True
 ) -> Process:
     parent = work.touch(work.process(request.process))
     parent.children_active += 1
@@ -39,7 +39,7 @@ def create(
     return child
 
 
-def run_hook(work: UnitOfWork, request: Request, role: Role, name: str, input: str, *, paid: bool = True) -> None:
+def run_hook(work: UnitOfWork, request: Request, role: Role, name: str, input: bytes, *, paid: bool = True) -> None:
     """A hook that cannot run is reported, and holds nothing up."""
     process = work.process(request.process)
     contract = work.tx.get(Contract, f"{process.namespace}/{name}")

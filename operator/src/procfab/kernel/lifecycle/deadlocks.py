@@ -2,21 +2,37 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
+from operator import attrgetter
 
 from procfab.kernel.lifecycle import children, endings
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.process import ProcessType
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import MailboxEvent, Process, Request, Role, Stage, Wait
 from procfab.rules.deadlock import held_up_by
+from procfab.store import queries
 
 
-def break_cycles(work: UnitOfWork) -> None:
-    """Every cycle passes through an ask that is queued behind a specialist's turn. The newest is the one to fail."""
-    for ask in work.tx.find(Request, role=Role.ASK, finished_at=None, order="created_at DESC, position DESC"):
+def break_cycles(work: UnitOfWork, changed: Request) -> None:
+    """Every cycle passes through an ask that is queued behind a specialist's turn. The newest is the one to fail.
+
+    A new cycle also passes through the process of `changed`, whose waits have just changed.
+    """
+    for ask in sorted(_suspects(work, changed), key=attrgetter("created_at", "position", "id"), reverse=True):
         if ask.finished_at is None and _is_queued(work, ask) and _waits_for_itself(work, ask):
             name = work.process(ask.process).name
             message = f'specialist "{name}" is itself waiting for "{ask.sender}"; break the cycle of asks'
             endings.end_request(work, ask, Cause(Reason.DEADLOCK, message))
+
+
+def _suspects(work: UnitOfWork, changed: Request) -> list[Request]:
+    """The asks on the cycles between trees that lead through this one. Only its askers wait for a tree."""
+    root = work.tx.get(Request, changed.root)
+    if root is None or work.process(root.process).spec.type is not ProcessType.SPECIALIST:
+        return []
+    asks = cache(partial(queries.asks_from_the_asked, work.tx))
+    askers = held_up_by([root.process], lambda tree: (asker for _, asker in asks(tree)))
+    return [work.request(id) for tree in askers for id, _ in asks(tree)] if root.process in askers else []
 
 
 def _is_queued(work: UnitOfWork, request: Request) -> bool:
@@ -52,7 +68,9 @@ def _siblings(work: UnitOfWork, id: str, *, queued: bool) -> list[str]:
 def _waiters(work: UnitOfWork, id: str) -> Iterator[str]:
     request = work.request(id)
     payer = work.tx.get(Request, request.parent)
-    if payer is None:
+    if payer is None or work.process(request.process).ending:
+        return
+    if request.role is Role.ASK and not work.tx.exists(Wait, target=id):  # it is about to be withdrawn
         return
     if payer.finished_at is not None:
         if payer.role is Role.OWN:  # this is its async hook, which delays the process's exit

@@ -1,16 +1,23 @@
-"""Everything that ends: a turn, an epoch, a request, a process. An exit and its delivery are one transaction."""
+"""Everything that ends: a turn, an epoch, a request, a process. An exit and its delivery are one transaction.
+
+An ending may concern any number of children, asks and waiting requests, so it never ends them itself. It marks them,
+with a statement for each kind, and `engine/advance.py` then ends them one by one, in as many transactions as it takes.
+"""
 
 from procfab.kernel.lifecycle import children, questions, requests, waits
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.domain_events import RequestEnded
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
+from procfab.model.process import ProcessType
 from procfab.model.reasons import Cause, Phase, Reason
-from procfab.model.records import Alarm, Entry, EventKind, MailboxEvent, Process, Request, Role, Wait
+from procfab.model.records import OVERDUE, Alarm, Entry, EventKind, MailboxEvent, Process, Request, Role, Wait
 from procfab.model.values import printable
 from procfab.rules.phases import may_move
 from procfab.rules.requests import failure_ends_process
+from procfab.store import queries
 
 _HOOKS = (Role.HOOK, Role.ASYNC_HOOK)
+_ANCESTOR_ENDED = Cause(Reason.PARENT_ENDED, "")
 
 
 def move(work: UnitOfWork, process: Process, phase: Phase, cause: Cause) -> None:
@@ -27,10 +34,10 @@ def end_turn(work: UnitOfWork, process: Process, turn: MailboxEvent) -> None:
     if not work.tx.exists(Entry, turn=turn.id):  # the rest comes of effects
         return
     work.tx.remove_all(Wait, turn=turn.id)
-    work.tx.set_all(Entry, "outcome", None, turn=turn.id, once=False)
-    work.tx.set_all(Entry, "due_at", None, turn=turn.id, finish_order=None)
-    for ask in work.tx.find(Request, parent=turn.request, role=Role.ASK, finished_at=None):
-        end_request(work, ask, Cause(Reason.PARENT_ENDED, f'process "{process.name}" no longer waits for the answer'))
+    work.tx.set_all(Entry, {"outcome": None}, turn=turn.id, once=False)
+    work.tx.set_all(Entry, {"due_at": None}, turn=turn.id, finish_order=None)
+    if work.tx.exists(Request, parent=turn.request, role=Role.ASK, finished_at=None):
+        work.touch_all(process.namespace, id=queries.asked_by(turn.request))
 
 
 def end_epoch(work: UnitOfWork, request: Request) -> None:
@@ -46,11 +53,47 @@ def end_epoch(work: UnitOfWork, request: Request) -> None:
     questions.stop_waiting(work, request)
     work.tx.remove_all(MailboxEvent, request=request.id)
     work.tx.remove_all(Alarm, request=request.id, is_result=True)
-    if not process.children_active:
-        return
-    cause = Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended the request or attempt that spawned it')
-    for child in work.tx.find(Process, parent_request=request.id, finished_at=None, order="position"):
-        end_process(work, child, cause)
+    _doom(work, process, _parent_ended(process), parent_request=request.id)
+
+
+def _parent_ended(parent: Process) -> Cause:
+    return Cause(Reason.PARENT_ENDED, f'its parent "{parent.name}" ended the request or attempt that spawned it')
+
+
+def _doom(work: UnitOfWork, parent: Process, cause: Cause, /, **which: object) -> None:
+    """From this commit on, those children and all below them can do nothing more."""
+    if parent.children_active and work.tx.exists(Process, finished_at=None, ending=None, **which):
+        work.touch_all(parent.namespace, {"ending": cause}, ending=None, **which)
+        work.touch_all(parent.namespace, {"ending": _ANCESTOR_ENDED}, id=queries.below(parent.id))
+
+
+def end_doomed(work: UnitOfWork, process: Process, cause: Cause) -> None:
+    end_process(work, process, _parent_ended(work.process(process.parent)) if cause == _ANCESTOR_ENDED else cause)
+
+
+def end_a_leftover(work: UnitOfWork, process: Process) -> bool:
+    """Ends one request whose process has ended, or whose asker has gone. Returns whether there was one."""
+    if process.phase.final:
+        if request := work.tx.first(Request, process=process.id, finished_at=None, order="position"):
+            _take_along(work, process, request)
+        return request is not None
+    if process.spec.type is not ProcessType.SPECIALIST:
+        return False
+    ask = work.tx.first(
+        Request, process=process.id, finished_at=None, role=Role.ASK, id=queries.NOT_AWAITED, order="position"
+    )
+    if ask:
+        end_request(work, ask, Cause(Reason.PARENT_ENDED, f'process "{ask.sender}" no longer waits for the answer'))
+    return ask is not None
+
+
+def _take_along(work: UnitOfWork, process: Process, request: Request) -> None:
+    cause, last_request = process.cause, process.last_request
+    if request.role is not Role.OWN and cause.reason != Reason.STATE_LOST:
+        cause = Cause(Reason.PROCESS_ENDED, f'process "{process.name}" ended first ({cause.reason}: {cause.message})')
+    end_request(work, request, cause)
+    if last_request and work.request(last_request).finished_at == process.finished_at:
+        process.last_request = last_request  # the one that ended the process, not those that it took along
 
 
 def end_request(work: UnitOfWork, request: Request, cause: Cause) -> None:
@@ -60,9 +103,9 @@ def end_request(work: UnitOfWork, request: Request, cause: Cause) -> None:
     request.finished_at, request.outcome = work.now, Cause(cause.reason, printable(cause.message), cause.log_tail)
     end_epoch(work, request)
     requests.sync_clock(work, request)
-    work.tx.set_all(Entry, "outcome", None, request=request.id, once=True)
+    work.tx.set_all(Entry, {"outcome": None}, request=request.id, once=True)
     if request.root == request.id and process.has_had_children:
-        work.tx.set_all(Process, "delete_at", children.retention_ends(work), root_request=request.id)
+        work.tx.set_all(Process, {"delete_at": children.retention_ends(work)}, root_request=request.id)
     if not process.spec.is_long_lived:
         work.tx.remove_all(Alarm, request=request.id)
     if request.role is Role.ASK:
@@ -96,14 +139,12 @@ def end_process(work: UnitOfWork, process: Process, cause: Cause) -> None:
     work.kubernetes_events.append(
         KubernetesEvent(process, cause.reason, process.cause.message, warning=cause.phase is Phase.FAILED)
     )
-    ended = Cause(Reason.PROCESS_ENDED, f'process "{process.name}" ended first ({cause.reason}: {cause.message})')
-    last_request = process.last_request
-    for request in work.tx.find(Request, process=process.id, finished_at=None, order="position"):
-        end_request(work, request, cause if request.role is Role.OWN or cause.reason == Reason.STATE_LOST else ended)
-    if last_request and work.request(last_request).finished_at == work.now:
-        process.last_request = last_request  # the one that ended the process, not those that it took along
-    for hook in work.tx.find(Process, parent=process.id, finished_at=None):
-        end_process(work, hook, Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended'))
+    still_open = work.tx.find(Request, process=process.id, finished_at=None, order="position", limit=2)
+    if still_open:
+        _take_along(work, process, still_open[0])
+    if len(still_open) > 1:
+        work.touch(process).wake_at = OVERDUE
+    _doom(work, process, Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended'), parent=process.id)
     work.tx.remove_all(Alarm, process=process.id)
     pods.fence(work, work.live_pod(process))
     pods.leave_queue(work, process)
@@ -131,5 +172,6 @@ def _deliver_exit(work: UnitOfWork, child: Process) -> None:
 
 def stop_stragglers(work: UnitOfWork, entry: Entry) -> None:
     """A `gather` has timed out. The last of these exits finishes it."""
-    for wait in work.tx.find(Wait, entry=entry.id, order="id"):
-        end_process(work, work.process(wait.target), Cause(Reason.DEADLINE_EXCEEDED, "its parent's gather timed out"))
+    entry.due_at = None
+    cause = Cause(Reason.DEADLINE_EXCEEDED, "its parent's gather timed out")
+    _doom(work, work.process(entry.process), cause, id=queries.awaited_by(entry.id))

@@ -3,9 +3,11 @@
 A chunk without text is a reset: all before it is void. It comes when a turn is replayed, or an attempt starts over.
 """
 
+from procfab.kernel.txn.notifications import Notification, Topic, output_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import MailboxEvent, OutputChunk, Request
 from procfab.model.values import MAX_VALUE_BYTES, dump
+from procfab.store.transaction import Compare
 
 
 def append(work: UnitOfWork, turn: MailboxEvent, offset: int, text: str) -> None:
@@ -22,8 +24,11 @@ def take_back(work: UnitOfWork, request: Request, turn: MailboxEvent | None = No
     """Voids what one turn emitted, or all of it."""
     if not (turn.emitted if turn else request.emitted):
         return
-    chunks = work.tx.find(OutputChunk, request=request.id, void=False, order="position")
-    kept = "".join(chunk.value or "" for chunk in chunks if turn and chunk.turn != turn.id)
+    kept = ""
+    if turn:
+        of_others = Compare("IS NOT NULL AND coalesce(turn, '') <> ?", (turn.id,))
+        chunks = work.tx.find(OutputChunk, request=request.id, void=False, text=of_others, order="position")
+        kept = "".join(chunk.value or "" for chunk in chunks)
     work.tx.remove_all(OutputChunk, request=request.id)  # or each reset would add a copy of what is kept
     _add(work, request, None, None)
     if kept:
@@ -35,6 +40,7 @@ def take_back(work: UnitOfWork, request: Request, turn: MailboxEvent | None = No
 
 def _add(work: UnitOfWork, request: Request, turn: str | None, text: str | None) -> None:
     position = work.process(request.process).next_position()
+    work.notifications.append(Notification(Topic.SUBJECT, output_of(request.id)))
     work.tx.add(
         OutputChunk(
             id=work.new_id(), process=request.process, request=request.id, position=position, turn=turn, text=text

@@ -3,6 +3,7 @@
 from procfab.kernel.lifecycle import endings, questions, requests
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.documents import text
 from procfab.model.reasons import Cause
 from procfab.model.records import Decision, DecisionKind, Entry, Request
 from procfab.rules.budgets import Shortfall
@@ -26,7 +27,7 @@ def stop(work: UnitOfWork, request: Request, short: Cause, entry: Entry | None =
     if decision is None:
         assert owner.limits
         subject = {"cause": short.message, "limits": owner.limits.wire(), "extension": short.extension.wire()}
-        decision = questions.put(work, owner, DecisionKind.BUDGET, f"Extend the budget? {short.message}", subject)
+        decision = questions.put(work, owner, DecisionKind.BUDGET, f"Extend the budget? {short.message}", text(subject))
     request.blocked_on = decision.id
     requests.sync_clock(work, request)
     if entry:

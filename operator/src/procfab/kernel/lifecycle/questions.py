@@ -2,10 +2,11 @@
 
 from procfab.kernel.lifecycle import children, requests
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
+from procfab.model.documents import Document, json_object, pack
 from procfab.model.fields import Object, seconds
 from procfab.model.reasons import Reason
 from procfab.model.records import Call, Decision, DecisionKind, Entry, Request, Role
-from procfab.model.values import BadValue, dump, printable
+from procfab.model.values import BadValue, printable
 from procfab.rules.conditions import timestamp
 
 _WITHDRAWN = "withdrawn, as nothing waits for it any more"
@@ -22,7 +23,7 @@ def put(
     request: Request,
     kind: DecisionKind,
     summary: str,
-    subject: Object,
+    subject: bytes,
     *,
     entry: Entry | None = None,
     under: Request | None = None,
@@ -43,19 +44,21 @@ def put(
         created_at=work.now,
         expires_at=work.now + seconds(spec.failure.decision_timeout),
     )
-    work.save(work.tx.add(decision), "subject", dump(subject))
+    work.save(work.tx.add(decision), "subject", subject)
     requests.sync_clock(work, request)
     work.note(process, "question", f"{decision.id}: {decision.summary}", request)
     work.kubernetes_events.append(KubernetesEvent(process, Reason.AWAITING_DECISION, decision.summary, warning=False))
     for hook in spec.hooks.decision:
         # A hook that had to live on a spent budget could tell nobody of it.
         paid = kind is not DecisionKind.BUDGET
-        children.run_hook(work, under, Role.ASYNC_HOOK, hook.contract, dump(describe(work, decision)), paid=paid)
+        children.run_hook(
+            work, under, Role.ASYNC_HOOK, hook.contract, pack(describe(work, decision), subject=subject), paid=paid
+        )
     return decision
 
 
 def describe(work: UnitOfWork, decision: Decision) -> Object:
-    """What an approver is shown. `subject` has the exact arguments."""
+    """What an approver is shown, less `subject`, which has the exact arguments and may be large."""
     process = work.process(decision.process)
     return {
         "id": decision.id,
@@ -64,10 +67,14 @@ def describe(work: UnitOfWork, decision: Decision) -> Object:
         "contract": process.contract,
         "kind": decision.kind.value,
         "question": decision.summary,
-        "subject": work.value(decision.id, "subject"),
         "createdAt": timestamp(decision.created_at),
         "expiresAt": timestamp(decision.expires_at),
     }
+
+
+def show(work: UnitOfWork, decision: Decision) -> Document:
+    verdict = {"verdict": decision.verdict} if decision.verdict else {}
+    return json_object(describe(work, decision) | verdict, subject=work.refer(decision.id, "subject"))
 
 
 def close(work: UnitOfWork, decision: Decision, verdict: str) -> list[Request]:

@@ -2,11 +2,14 @@
 
 from procfab.kernel.ledger import budget_scopes
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.contract import Budget
 from procfab.model.fields import seconds
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Decision, EventKind, MailboxEvent, Process, Request, Role
 from procfab.model.status import Limits, Usage
 from procfab.rules import budgets
+from procfab.store import queries
+from procfab.store.transaction import SET
 
 
 def refusal(work: UnitOfWork, process: Process) -> Cause | None:
@@ -20,8 +23,10 @@ def refusal(work: UnitOfWork, process: Process) -> Cause | None:
         )
         return Cause(Reason.NOT_ACCEPTING, message)
     limit = work.settings.limits.mailbox
-    if work.tx.count(Request, process=process.id, finished_at=None) >= limit:
-        message = f'process "{process.name}" has {limit} open requests, which is the limit; send it again later'
+    hooked = queries.answered_with_living_hooks(work.tx, process.id) if process.children_active else 0
+    if work.tx.count(Request, process=process.id, finished_at=None) + hooked >= limit:
+        which = f" ({hooked} of them answered, with async hooks that have not ended)" if hooked else ""
+        message = f'process "{process.name}" has {limit} open requests{which}, which is the limit; send it again later'
         return Cause(Reason.MAILBOX_FULL, message)
     return None
 
@@ -45,15 +50,26 @@ def record(
 
 
 def open_request(
-    work: UnitOfWork, process: Process, role: Role, input: str, *, id: str | None = None, parent: Request | None = None
+    work: UnitOfWork,
+    process: Process,
+    role: Role,
+    input: bytes,
+    *,
+    id: str | None = None,
+    parent: Request | None = None,
 ) -> Request:
     request = record(work, process, role, id=id, parent=parent)
     deliver(work, request, input)
-    process.self_wakes = 0
+    if role is not Role.ASK or not _comes_of_an_alarm(work, request):
+        process.self_wakes = 0
     return request
 
 
-def deliver(work: UnitOfWork, request: Request, input: str) -> MailboxEvent:
+def _comes_of_an_alarm(work: UnitOfWork, request: Request) -> bool:
+    return work.tx.exists(Request, id=work.root_of(request), role=Role.ALARM)
+
+
+def deliver(work: UnitOfWork, request: Request, input: bytes) -> MailboxEvent:
     work.save(request, "input", input)
     if work.process(request.process).spec.suspend:
         sync_clock(work, request)
@@ -94,6 +110,13 @@ def start(work: UnitOfWork, process: Process, request: Request) -> None:
     assert request.limits.deadline
     request.started_at = work.now
     request.deadline_at = (request.paused_at or work.now) + seconds(request.limits.deadline)
+
+
+def lower_limits(work: UnitOfWork, process: Process, before: Budget) -> None:
+    """A part of `spec.budget` that has changed binds the requests that have started too, if it is lower."""
+    for request in work.tx.find(Request, process=process.id, finished_at=None, started_at=SET, order="started_at"):
+        assert request.limits
+        process.limits = request.limits = budgets.lowered(request.limits, before, process.spec.budget)
 
 
 def sync_clock(work: UnitOfWork, request: Request) -> None:

@@ -1,16 +1,19 @@
 """Moves a request on after an outcome: carries out the step that `rules/requests.py` chooses."""
 
+import json
 from typing import assert_never
 
 from procfab.kernel.lifecycle import children, deadlocks, endings, output, questions, requests
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.documents import pack, text
 from procfab.model.process import ProcessSpec, ProcessType
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, DecisionKind, Request, Role
-from procfab.model.values import dump, printable
+from procfab.model.values import printable
 from procfab.rules.requests import ESCALATION, NEXT_STAGE, Outcome, Situation, Step, backoff, next_step
 
+MAX_FEEDBACK = 8000
 _ESCALATING = {option.step for option in ESCALATION}
 _REVISABLE = (Outcome.INVALID_ANSWER, Outcome.REVISE, Outcome.CONTINUE)
 
@@ -84,10 +87,10 @@ def _start_over(work: UnitOfWork, request: Request, step: Step, feedback: str) -
     _enter_stage(work, request, step)
     work.tx.remove_all(Alarm, request=request.id)
     output.take_back(work, request)
-    request.feedback = printable(feedback, 8000)
+    request.feedback = printable(feedback, MAX_FEEDBACK)
     requests.post_input(work, request)
     if work.process(request.process).turn:  # it now stands behind another request's turn, which may be waiting for it
-        deadlocks.break_cycles(work)
+        deadlocks.break_cycles(work, request)
 
 
 def _stop_work(work: UnitOfWork, request: Request, step: Step) -> None:
@@ -100,7 +103,7 @@ def _stop_work(work: UnitOfWork, request: Request, step: Step) -> None:
 def _count_failure(work: UnitOfWork, request: Request, cause: Cause) -> None:
     request.failures += 1
     attempt = {"reason": cause.reason, "message": printable(cause.message), "logTail": cause.log_tail}
-    work.save(request, "attempts", dump([*(work.value(request.id, "attempts") or ()), attempt]))
+    work.save(request, "attempts", text([*json.loads(work.read(request.id, "attempts", b"[]")), attempt]))
 
 
 def _record_failure(work: UnitOfWork, request: Request, outcome: Outcome, cause: Cause) -> None:
@@ -117,20 +120,15 @@ def _record_failure(work: UnitOfWork, request: Request, outcome: Outcome, cause:
 def _start_reviewer(work: UnitOfWork, request: Request) -> None:
     spec = work.spec(request)
     assert spec.success.review
-    case = {
-        "task": spec.task,
-        "rules": spec.constraints.rules,
-        "input": work.value(request.id, "input"),
-        "result": work.value(request.id, "result"),
-    }
+    case = pack({"task": spec.task, "rules": spec.constraints.rules}, **_values(work, request, "input", "result"))
     reviewer = ProcessSpec(contract=spec.success.review.contract, type=ProcessType.REVIEWER)
-    children.create(work, request, Role.REVIEWER, reviewer, dump(case))
+    children.create(work, request, Role.REVIEWER, reviewer, case)
 
 
 def _run_hooks(work: UnitOfWork, request: Request, role: Role) -> None:
     for hook in work.spec(request).hooks.end_request:
         if hook.is_async == (role is Role.ASYNC_HOOK):
-            input = f'{{"input":{work.text(request.id, "input")},"result":{work.text(request.id, "result")}}}'
+            input = pack({}, **_values(work, request, "input", "result"))
             children.run_hook(work, request, role, hook.contract, input)
 
 
@@ -138,24 +136,20 @@ def _start_recovery(work: UnitOfWork, request: Request) -> None:
     spec = work.spec(request)
     assert spec.failure.recovery
     request.recoveries += 1
-    input = {
-        "task": spec.task,
-        "input": work.value(request.id, "input"),
-        "attempts": work.value(request.id, "attempts"),
-    }
+    input = pack({"task": spec.task}, **_values(work, request, "input", "attempts"))
     recovery = ProcessSpec(contract=spec.failure.recovery.contract, type=ProcessType.RECOVERY)
-    children.create(work, request, Role.RECOVERY, recovery, dump(input))
+    children.create(work, request, Role.RECOVERY, recovery, input)
 
 
 def _ask_person(work: UnitOfWork, request: Request, advice: str) -> None:
     assert request.failure
-    subject = {
-        "input": work.value(request.id, "input"),
-        "attempts": work.value(request.id, "attempts"),
-        "advice": advice,
-    }
+    subject = pack({}, **_values(work, request, "input", "attempts"), advice=text(advice))
     summary = f"Try again? {request.failure.reason}: {request.failure.message}"
     questions.put(work, request, DecisionKind.FAILURE, summary, subject)
+
+
+def _values(work: UnitOfWork, request: Request, *slots: str) -> dict[str, bytes]:
+    return {slot: work.read(request.id, slot) for slot in slots}
 
 
 def _give_up(work: UnitOfWork, request: Request, remark: str) -> None:

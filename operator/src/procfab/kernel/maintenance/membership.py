@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from procfab.fairness import lanes
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker.meter import close_lost
@@ -27,7 +28,8 @@ class Membership:
                 await self.sign_in()
 
     async def sign_in(self) -> None:
-        at, is_any_late = await self._kernel.run(_sign_in, self._pod)
+        with lanes.within(lanes.VITAL):
+            at, is_any_late = await self._kernel.run(_sign_in, self._pod)
         self._kernel.listen_until(at + LATE)
         if is_any_late:
             self._kernel.resume_listening()

@@ -11,10 +11,10 @@ from procfab.kernel.observe import staged_inputs
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import seconds
 from procfab.model.records import Decision, Entry, Log, OutputChunk, Payload, Process, Request, Role, SpendBucket
-from procfab.store import queries
+from procfab.store import payloads, queries
 from procfab.store.transaction import at_most, one_of
 
-_BATCH = 200
+_BATCH = 100
 # A process's own request is not among them: it stays for as long as the object does.
 _REPEATING = (Role.MESSAGE, Role.TICK, Role.ALARM, Role.ASK)
 
@@ -41,6 +41,8 @@ def forget_deleted(work: UnitOfWork) -> bool:
     room = _BATCH
     for id in queries.forgettable_processes(work.tx, _BATCH):
         requests = work.tx.find(Request, process=id, limit=room)
+        if payloads.remove_a_large_one(work.tx, [id, *(request.id for request in requests)]):
+            return True
         _forget_requests(work, requests)
         room -= len(requests) or 1
         if not work.tx.exists(Request, process=id):
@@ -64,6 +66,8 @@ def forget_old_requests(work: UnitOfWork, role: Role, since: float) -> float | N
     """Returns where to go on from, if more may be left. So the old ones that must stay are passed over only once."""
     ids = queries.forgettable_requests(work.tx, role, since, _horizon(work), _BATCH)
     requests = work.tx.find(Request, id=one_of(ids), order="finished_at") if ids else []
+    if ids and payloads.remove_a_large_one(work.tx, ids):
+        return since
     _forget_requests(work, requests)
     return requests[-1].finished_at if len(requests) == _BATCH else None
 

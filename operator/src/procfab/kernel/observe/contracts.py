@@ -6,8 +6,9 @@ from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.contract import Version
 from procfab.model.reasons import Cause, Phase
-from procfab.model.records import Contract, Payload, Pod, Process
-from procfab.store.transaction import SET, Compare
+from procfab.model.records import Contract, Payload
+from procfab.store import payloads, queries
+from procfab.store.transaction import Compare
 
 
 def observe(work: UnitOfWork, namespace: str, name: str, found: Version | Cause | None) -> None:
@@ -23,12 +24,8 @@ def observe(work: UnitOfWork, namespace: str, name: str, found: Version | Cause 
         work.tx.add(Contract(id=id, version=version, problem=problem))
     # An idle process without a pod has nothing that a contract decides, and there may be very many of them.
     awake = Compare("<> ?", (Phase.IDLE.value,))
-    for process in work.tx.find(
-        Process, namespace=namespace, contract=name, finished_at=None, phase=awake, order="created_at"
-    ):
-        work.touch(process)
-    for pod in work.tx.find(Pod, namespace=namespace, contract=name, process=SET, order="id"):
-        work.touch(work.process(pod.process))
+    work.touch_all(namespace, namespace=namespace, contract=name, phase=awake)
+    work.touch_all(namespace, id=queries.with_pods(namespace, name))
 
 
 def confirm(work: UnitOfWork, namespace: str, name: str, found: Version | Cause | None) -> bool:
@@ -53,5 +50,5 @@ def _written(contract: str, version: Version) -> tuple[str, str]:
 def _keep(work: UnitOfWork, contract: str, version: Version) -> str:
     id, body = _written(contract, version)
     if not work.tx.exists(Payload, id=id):
-        work.tx.add(Payload(id=id, owner="versions", body=body))
+        payloads.put(work.tx, id, "versions", body.encode())
     return id

@@ -39,6 +39,7 @@ def observe(work: UnitOfWork, seen: ObservedProcess) -> Process:
     process = work.tx.first(Process, namespace=seen.namespace, name=seen.name, uid=seen.uid)
     if process is None and (child := work.tx.get(Process, seen.child_id)) and child.uid is None:
         process, child.uid, child.spec_fault = child, seen.uid, None
+    work.blame(process.id if process else seen.uid)
     if process is None:
         process = _create(work, seen)
     elif restore_check.stored_revision(process).is_behind(seen.status_revision):
@@ -104,9 +105,9 @@ def _take_input(work: UnitOfWork, process: Process, seen: ObservedProcess) -> No
         return
     request = requests.record(work, process, Role.OWN, id=children.first_request(process))
     if staged:
-        request.sender = staged.sender
-        work.note(process, "start", f"by {staged.sender}", request)
-        requests.deliver(work, request, staged.body)
+        request.sender, input = staged
+        work.note(process, "start", f"by {request.sender}", request)
+        requests.deliver(work, request, input)
     elif seen.staged and not is_written:
         endings.end_request(work, request, _STAGED_INPUT_GONE)
     else:
@@ -123,6 +124,8 @@ def _update(work: UnitOfWork, process: Process, seen: ObservedProcess) -> None:
         return
     if process.spec.schedule != before.schedule:
         alarms.reschedule(work, process)
+    if process.spec.budget != before.budget:
+        requests.lower_limits(work, process, before.budget)
     if process.spec.suspend != before.suspend:
         process.idle_since = work.now
         for request in work.tx.find(Request, process=process.id, finished_at=None):

@@ -8,7 +8,7 @@ from procfab.store.transaction import at_most
 _KEPT_FOR = 7 * 86400  # only one whose object may or may not have been created waits for more than a moment
 
 
-def put(work: UnitOfWork, namespace: str, name: str, sender: str, input: str) -> str:
+def put(work: UnitOfWork, namespace: str, name: str, sender: str, input: bytes) -> str:
     """Returns the id that the process's object must carry."""
     staged = StagedInput(
         id=work.new_id(), addressee=f"{namespace}/{name}", sender=printable(sender), body=input, created_at=work.now
@@ -16,12 +16,15 @@ def put(work: UnitOfWork, namespace: str, name: str, sender: str, input: str) ->
     return work.tx.add(staged).id
 
 
-def collect(work: UnitOfWork, namespace: str, name: str, id: str | None) -> StagedInput | None:
+def collect(work: UnitOfWork, namespace: str, name: str, id: str | None) -> tuple[str, bytes] | None:
+    """Its sender, and the input."""
     staged = work.tx.get(StagedInput, id)
     if staged is None or staged.addressee != f"{namespace}/{name}":
         return None
+    body = work.tx.read(staged, "body")
+    assert body
     work.tx.remove(staged)
-    return staged
+    return staged.sender, body
 
 
 def drop_unclaimed(work: UnitOfWork) -> None:

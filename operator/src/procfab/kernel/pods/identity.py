@@ -51,6 +51,9 @@ def identify(work: UnitOfWork, pod_identity: PodIdentity) -> Pod:
     pod = recognise(work, pod_identity)
     if pod.process is None:
         raise Fenced(f'pod "{pod_identity.name}" is warm, and may do nothing until a process claims it')
+    work.blame(pod.process)
+    if work.process(pod.process).ending:
+        raise Fenced(f'pod "{pod_identity.name}" no longer serves a process')
     return pod
 
 

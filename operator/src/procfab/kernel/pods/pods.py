@@ -1,10 +1,13 @@
 """A pod's record, from its planning to its removal, and the queue for a contract's pods."""
 
+from typing import Any
+
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause
 from procfab.model.records import Contract, MailboxEvent, Pod, Process
 from procfab.rules import pools, scheduling
+from procfab.store import queries
 from procfab.store.transaction import SET, above
 
 
@@ -59,6 +62,8 @@ def fence(work: UnitOfWork, pod: Pod | None) -> None:
     if pod is None or pod.fenced_at is not None:
         return
     pod.fenced_at = work.now
+    if pod.refused:
+        _wake_next(work, pod.namespace, pod.contract)
     process = touch_holder(work, pod)
     if process and (turn := work.tx.get(MailboxEvent, process.turn)) and turn.pod == pod.id:
         turn.pod = None
@@ -101,9 +106,10 @@ def leave_queue(work: UnitOfWork, process: Process) -> None:
 
 def record_creation(work: UnitOfWork, id: str, uid: str) -> None:
     pod = work.tx.load(Pod, id)
-    if pod.refused:
-        _wake_next(work, pod.namespace, pod.contract)
+    was_refused = pod.refused
     pod.uid, pod.created_at, pod.refused, pod.problem = uid, work.now, False, None
+    if was_refused:
+        _wake_next(work, pod.namespace, pod.contract)
     touch_holder(work, pod)
 
 
@@ -140,7 +146,9 @@ def record_refusal(work: UnitOfWork, id: str, problem: Cause, *, by_quota: bool)
             return
         work.warn(process, problem)
         _end_lingering(work, pod.namespace)
-    pod.refused, pod.problem = True, problem
+    was_refused, pod.refused, pod.problem = pod.refused, True, problem
+    if not was_refused:
+        _wake_next(work, pod.namespace, pod.contract)
     if by_quota and not work.tx.exists(Pod, namespace=pod.namespace, uid=SET, fenced_at=SET):
         fence(work, next(iter(_evictable(work, pod.namespace)), None))
 
@@ -159,7 +167,17 @@ def _evictable(work: UnitOfWork, namespace: str) -> list[Pod]:
     )
 
 
-def _wake_next(work: UnitOfWork, namespace: str, contract: str) -> None:
+def next_in_queue(work: UnitOfWork, namespace: str, contract: str) -> Process | None:
+    """The first whose version of the contract is not one that Kubernetes refuses."""
+    whose: dict[str, Any] = {"namespace": namespace, "contract": contract}
     order = ", ".join(scheduling.QUEUE_ORDER)
-    if first := work.tx.first(Process, namespace=namespace, contract=contract, in_line_since=SET, order=order):
+    first = work.tx.first(Process, **whose, in_line_since=SET, order=order)
+    if first and (refused := work.tx.find(Pod, refused=True, fenced_at=None, **whose)):
+        other_version = queries.turn_not_under({pod.version for pod in refused})
+        return work.tx.first(Process, **whose, in_line_since=SET, turn=other_version, order=order)
+    return first
+
+
+def _wake_next(work: UnitOfWork, namespace: str, contract: str) -> None:
+    if first := next_in_queue(work, namespace, contract):
         work.touch(first)

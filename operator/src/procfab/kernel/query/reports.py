@@ -1,17 +1,18 @@
 """What callers read. Each operation is the whole of what one call needs from the store."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from procfab.kernel.lifecycle import children, questions
 from procfab.kernel.query import statuses
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.fields import Object
+from procfab.model.documents import Document
 from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Decision, Entry, OutputChunk, Process, Request
 from procfab.model.refusals import NotFound, Refused
 from procfab.model.status import ProcessStatus
 from procfab.store.rows import R
-from procfab.store.transaction import Compare, above
+from procfab.store.transaction import Compare, above, one_of
 
 _CHUNKS_AT_ONCE = 500
 
@@ -38,7 +39,7 @@ class RequestReport:
     process: str
     phase: Phase
     cause: Cause
-    result: str | None  # as JSON
+    result: Document | None
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,18 @@ def of_process(work: UnitOfWork, id: str) -> ProcessReport:
     return _describe(work, existing(work, Process, id))
 
 
-def processes(
-    work: UnitOfWork, namespace: str, after: str, limit: int, filters: dict[str, object]
-) -> list[ProcessReport]:
+def of_processes(work: UnitOfWork, ids: list[str]) -> list[ProcessReport]:
+    """Those that are still there, in the order given."""
+    found = {process.id: process for process in work.tx.find(Process, id=one_of(ids))}
+    return [_describe(work, found[id]) for id in ids if id in found]
+
+
+def processes(work: UnitOfWork, namespace: str, after: str, limit: int, filters: dict[str, object]) -> list[Process]:
     later = Compare("> ?", (after,))
-    found = work.tx.find(Process, namespace=namespace, name=later, deleted=False, order="name", limit=limit, **filters)
-    return [_describe(work, process) for process in found]
+    return work.tx.find(Process, namespace=namespace, name=later, deleted=False, order="name", limit=limit, **filters)
 
 
-def family(work: UnitOfWork, id: str, limit: int) -> list[ProcessReport]:
+def family(work: UnitOfWork, id: str, limit: int) -> list[Process]:
     """The process and its descendants, level by level. Where not all fit, those that have not ended come first."""
     found = [existing(work, Process, id)]
     for parent in found:
@@ -73,16 +77,15 @@ def family(work: UnitOfWork, id: str, limit: int) -> list[ProcessReport]:
             order = "finished_at IS NOT NULL, position DESC"
             below = work.tx.find(Process, parent=parent.id, deleted=False, order=order, limit=limit - len(found))
             found += sorted(below, key=lambda child: child.position)
-    return [_describe(work, process) for process in found]
+    return found
 
 
-def last_answer(work: UnitOfWork, id: str) -> str:
+def last_answer(work: UnitOfWork, id: str) -> Document:
     process = existing(work, Process, id)
-    answer = work.text(process.last_answered, "result")
-    if answer is None:
+    if process.last_answered is None:
         standing = f"{process.phase} ({process.cause.reason}: {process.cause.message})"
         raise Refused("NoResult", f'process "{process.name}" has given no answer; it is {standing}')
-    return answer
+    return work.refer(process.last_answered, "result")
 
 
 def journal(work: UnitOfWork, id: str, after: int, limit: int) -> list[Entry]:
@@ -119,10 +122,19 @@ def output(work: UnitOfWork, id: str, after: int) -> Output:
     return Output(chunks, of_request(work, id) if len(chunks) < _CHUNKS_AT_ONCE else None)
 
 
-def open_decisions(work: UnitOfWork, namespace: str, name: str | None = None) -> list[Object]:
-    """The open questions of a namespace, or of one process, oldest first."""
-    found = work.tx.find(Decision, closed_at=None, namespace=namespace, order="created_at, position")
-    return [questions.describe(work, each) for each in found if name in (None, work.process(each.process).name)]
+def open_decisions(
+    work: UnitOfWork, namespace: str, process: str | None, after: tuple[float, str], limit: int
+) -> list[Decision]:
+    """Those of a namespace or of one process, by the time at which they were asked and then by id."""
+    whose: dict[str, Any] = {"process": process} if process else {"namespace": namespace}
+    later = Compare(">= ? AND (created_at > ? OR id > ?)", (after[0], *after))
+    return work.tx.find(Decision, closed_at=None, created_at=later, order="created_at", limit=limit, **whose)
+
+
+def of_decisions(work: UnitOfWork, ids: list[str]) -> list[Document]:
+    """Those that are still open."""
+    found = work.tx.find(Decision, id=one_of(ids), order="created_at")
+    return [questions.show(work, decision) for decision in found if decision.closed_at is None]
 
 
 def existing(work: UnitOfWork, kind: type[R], id: str) -> R:
@@ -139,5 +151,5 @@ def _describe(work: UnitOfWork, process: Process) -> ProcessReport:
 
 def report_of(work: UnitOfWork, request: Request, *, with_result: bool = True) -> RequestReport:
     phase, cause = (request.outcome.phase, request.outcome) if request.outcome else statuses.standing(work, request)
-    result = work.text(request.id, "result") if with_result and phase is Phase.SUCCEEDED else None
+    result = work.refer(request.id, "result") if with_result and phase is Phase.SUCCEEDED else None
     return RequestReport(request, work.process(request.process).name, phase, cause, result)

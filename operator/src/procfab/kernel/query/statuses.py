@@ -13,6 +13,7 @@ from procfab.model.records import MailboxEvent, Pod, Process, Request
 from procfab.model.status import Children, LastRequest, MessageStatus, ProcessStatus
 from procfab.model.values import MAX_INLINE_BYTES, fits_in_object
 from procfab.rules.conditions import timestamp
+from procfab.store import payloads
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ChildToCreate:
     """A child whose object is yet to be created."""
 
     parent: Process | None
-    input: str | None  # None if the object cannot hold it
+    input: bytes | None  # None if the object cannot hold it
 
 
 def named(work: UnitOfWork, namespace: str, name: str) -> list[ProcessView]:
@@ -75,8 +76,9 @@ def of_process(work: UnitOfWork, process: Process) -> ProcessView:
 
 
 def child_to_create(work: UnitOfWork, child: Process) -> ChildToCreate:
-    input = work.text(children.first_request(child), "input")
-    return ChildToCreate(work.tx.get(Process, child.parent), input if input and fits_in_object(input) else None)
+    stored = payloads.peek(work.tx, f"{children.first_request(child)}/input", MAX_INLINE_BYTES)
+    input = stored.body if stored and stored.body and fits_in_object(stored.body) else None
+    return ChildToCreate(work.tx.get(Process, child.parent), input)
 
 
 def of_messages(work: UnitOfWork, namespace: str, name: str) -> list[MessageView]:
@@ -124,7 +126,7 @@ def _last_request(request: Request) -> LastRequest:
 def _result(work: UnitOfWork, request: Request | None) -> Object:
     if request is None or request.result_bytes is None:
         return {}
-    text = work.text(request.id, "result") if request.result_bytes <= MAX_INLINE_BYTES else None
+    text = work.read(request.id, "result") if request.result_bytes <= MAX_INLINE_BYTES else None
     return {"result_bytes": request.result_bytes} | (
         {"result": json.loads(text)} if text and fits_in_object(text) else {}
     )

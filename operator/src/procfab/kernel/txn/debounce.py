@@ -1,7 +1,7 @@
 """Changes that come many times a second and call for nothing but a new status, so that one pass can serve many."""
 
 from procfab.model.reasons import Phase
-from procfab.model.records import Call, Entry, MailboxEvent, Payload, Pod, Process, Record, Request, SpendBucket
+from procfab.model.records import Call, Entry, MailboxEvent, Pod, Process, Record, Request, SpendBucket
 
 Changes = dict[Record, set[str]]  # the columns of each record
 
@@ -35,4 +35,4 @@ def is_only_a_turn(changes: Changes, processes: list[Process]) -> bool:
 def _belongs_to_a_turn(record: Record, columns: set[str]) -> bool:
     if isinstance(record, Request):
         return record.message is None
-    return isinstance(record, MailboxEvent | Entry | Payload) or columns <= _OF_A_TURN.get(type(record), set())
+    return isinstance(record, MailboxEvent | Entry) or columns <= _OF_A_TURN.get(type(record), set())

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 SETTLED = "a model call was settled"  # a subject to wait on, in place of a process
+OVERDUE_WORK = "processes are overdue"  # another
 
 _MESSAGE_BYTES = 7000  # PostgreSQL carries up to 8,000
 
@@ -24,6 +25,11 @@ class Notification(NamedTuple):
     topic: Topic
     name: str = ""
     can_wait: bool = False
+
+
+def output_of(request: str) -> str:
+    """The subject that only the readers of a request's streamed output wait on."""
+    return f"{request}/output"
 
 
 def pack(sender: str, notifications: list[Notification]) -> Iterator[str]:

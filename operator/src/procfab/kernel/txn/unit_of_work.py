@@ -1,24 +1,26 @@
 """One transaction of the kernel, with the time and the settings that it runs under."""
 
-import json
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from procfab.kernel.txn.domain_events import DomainEvent
 from procfab.kernel.txn.notifications import Notification
 from procfab.kernel.txn.validations import Validations
+from procfab.kernel.txn.versions import Versions
 from procfab.model.contract import ContractSpec, Version
-from procfab.model.fields import Json
+from procfab.model.documents import Deferred, Document
 from procfab.model.reasons import Cause
-from procfab.model.records import Entry, Payload, Pod, Process, Record, Request
+from procfab.model.records import OVERDUE, Entry, Payload, Pod, Process, Record, Request
+from procfab.model.refusals import NotFound
 from procfab.model.settings import Settings
 from procfab.model.values import printable
 from procfab.rules.validations import Findings, Item, Validation
+from procfab.store import payloads
 from procfab.store.transaction import Transaction
 from procfab.validator.lanes import ValidationJob
 
-_CACHED_VERSIONS = 512
+INLINE_BYTES = 16 * 2**10  # a larger value is read only when it is about to be sent
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,11 @@ class UnitOfWork:
     listening_since: float
     runner: str  # names this run of the operator
     new_id: Callable[[], str]
-    versions: OrderedDict[str, Version]  # shared between transactions: a version never changes
+    versions: Versions
     validations: Validations
+    blame: Callable[[str], None]  # names the process that is to blame if the transaction goes wrong from here on
     touched: dict[str, Process] = field(default_factory=dict)
+    overdue_in: set[str] = field(default_factory=set)  # namespaces
     kubernetes_events: list[KubernetesEvent] = field(default_factory=list)
     domain_events: list[DomainEvent] = field(default_factory=list)
     notifications: list[Notification] = field(default_factory=list)  # beyond those that follow from what changed
@@ -49,6 +53,11 @@ class UnitOfWork:
     def touch(self, process: Process) -> Process:
         self.touched[process.id] = process
         return process
+
+    def touch_all(self, namespace: str, values: dict[str, object] | None = None, /, **filters: object) -> None:
+        """For any number of processes, with one statement. What does not fit in this transaction follows later."""
+        self.tx.set_all(Process, {"wake_at": OVERDUE} | (values or {}), finished_at=None, **filters)
+        self.overdue_in.add(namespace)
 
     def process(self, id: str | None) -> Process:
         return self.tx.load(Process, id)
@@ -64,49 +73,47 @@ class UnitOfWork:
 
     def root_of(self, request: Request) -> str:
         """Unlike `request.root`, this leads on from a specialist to the request that asked it."""
-        *_, top = self.lineage(request)
-        return top.parent or top.id
+        while (root := self.tx.get(Request, request.root)) and root.parent:
+            if (asker := self.tx.get(Request, root.parent)) is None:
+                return root.parent
+            request = asker
+        return request.root
 
     def live_pod(self, process: Process) -> Pod | None:
         return self.tx.first(Pod, process=process.id, fenced_at=None)
 
     def version(self, id: str | None) -> Version:
         assert id is not None
-        if id not in self.versions:
-            self.versions[id] = Version.model_validate_json(self.tx.load(Payload, id).body)
-            if len(self.versions) > _CACHED_VERSIONS:
-                self.versions.popitem(last=False)
-        self.versions.move_to_end(id)
-        return self.versions[id]
+        return self.versions.get(self.tx, id)
 
     def spec(self, request: Request) -> ContractSpec:
         return self.version(request.version).spec
 
-    def validate(self, request: Request, items: Iterable[Item], result: str = "null") -> Findings:
+    def validate(self, request: Request, items: Iterable[Item], result: bytes = b"null") -> Findings:
         """Tries the request's input, and an answer to it, against what its contract asks."""
         if not (asked := tuple(items)):
             return {}
         needs_input = any(item.kind != "result" for item in asked)
-        validation = Validation(asked, (needs_input and self.text(request.id, "input")) or "null", result)
+        validation = Validation(asked, (needs_input and self.read(request.id, "input")) or b"null", result)
         process = self.process(request.process)
         return self.validations.findings(ValidationJob(process.namespace, process.contract, validation))
 
-    def save(self, record: Record, slot: str, text: str) -> None:
+    def save(self, record: Record, slot: str, data: bytes) -> None:
         """Keeps JSON beside a record: a process's `state`, or a request's `input` or `result`."""
-        if payload := self.tx.get(Payload, f"{record.id}/{slot}"):
-            payload.body = text
-        else:
-            self.tx.add(Payload(id=f"{record.id}/{slot}", owner=record.id, body=text))
+        payloads.put(self.tx, f"{record.id}/{slot}", record.id, data)
 
     def discard(self, record: Record) -> None:
         self.tx.remove_all(Payload, owner=record.id)
 
-    def text(self, id: str | None, slot: str) -> str | None:
-        payload = self.tx.get(Payload, f"{id}/{slot}")
-        return payload.body if payload else None
+    def read(self, id: str | None, slot: str, default: bytes = b"null") -> bytes:
+        return payloads.get(self.tx, f"{id}/{slot}") or default
 
-    def value(self, id: str | None, slot: str) -> Json:
-        return json.loads(self.text(id, slot) or "null")
+    def refer(self, id: str | None, slot: str, default: bytes = b"null") -> Document:
+        """The value as a part of a reply."""
+        stored = payloads.peek(self.tx, f"{id}/{slot}", INLINE_BYTES)
+        if stored is None:
+            return [default]
+        return [stored.body or Deferred(partial(_read_later, f"{id}/{slot}"), stored.size)]
 
     def note(self, process: Process, kind: str, detail: str, request: Request | None = None) -> Entry:
         """Adds a line to the process's journal."""
@@ -126,3 +133,9 @@ class UnitOfWork:
         """Reports a setback in the journal, and as a Kubernetes Event."""
         self.note(process, "warning", f"{cause.reason}: {cause.message}", request)
         self.kubernetes_events.append(KubernetesEvent(process, cause.reason, printable(cause.message), warning=True))
+
+
+def _read_later(id: str, work: UnitOfWork) -> Document:
+    if (body := payloads.get(work.tx, id)) is None:
+        raise NotFound("the process was deleted")
+    return [body]

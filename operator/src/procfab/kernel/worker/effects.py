@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -17,13 +17,18 @@ from procfab.kernel.pods.identity import Denied
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import protocol
 from procfab.model.contract import Budget
+from procfab.model.documents import pack, text
+from procfab.model.envelopes import member, members
 from procfab.model.fields import Model, explain
 from procfab.model.process import ProcessSpec, ProcessType
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Contract, DecisionKind, Entry, EventKind, MailboxEvent, Process, Request, Role
+from procfab.model.scanning import SMALL
 from procfab.model.status import Usage
-from procfab.model.values import BadValue, encode, printable
+from procfab.model.values import BadValue, Checked, encode, excerpt, printable
 from procfab.rules import budgets
+from procfab.store import queries
+from procfab.store.transaction import in_chunks
 
 
 @dataclass(frozen=True)
@@ -105,8 +110,7 @@ def _spawn(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Spaw
     key = None if args.key is None else json.dumps(args.key)
     if key and len(key) > 1000:
         raise BadValue("a spawn key has at most 1,000 characters as JSON")
-    digest = hashlib.sha256(json.dumps([args.contract, args.input], sort_keys=True).encode()).hexdigest()
-    child = _reattach(work, request, key, digest) if key else None
+    child = _reattach(work, request, key, args.contract, input) if key else None
     if child is None:
         if work.tx.get(Contract, f"{process.namespace}/{args.contract}") is None:
             raise BadValue(f'contract "{args.contract}" does not exist in namespace "{process.namespace}"; create it')
@@ -116,65 +120,88 @@ def _spawn(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Spaw
             return
         spec = ProcessSpec(contract=args.contract, budget=args.budget or Budget())
         child = children.create(work, request, Role.CHILD, spec, input)
-        child.spawn_key, child.spawn_digest = key, digest
+        child.spawn_key, child.spawn_digest = key, _digest(args.contract, input) if key else None
         if any(grant.approve for grant in grants):
             _hold_for_approval(work, request, child, input)
     entry.detail = child.name
-    waits.finish(work, entry, value={"name": child.name})
+    waits.finish(work, entry, pack({"name": child.name}))
 
 
-def _hold_for_approval(work: UnitOfWork, parent: Request, child: Process, input: str) -> None:
+def _digest(contract: str, input: bytes) -> str | None:
+    """It is the same whatever the order of an object's keys. A large input has none, and is compared as it is."""
+    if len(input) > SMALL:
+        return None
+    return hashlib.sha256(json.dumps([contract, json.loads(input)], sort_keys=True).encode()).hexdigest()
+
+
+def _hold_for_approval(work: UnitOfWork, parent: Request, child: Process, input: bytes) -> None:
     request = work.request(children.first_request(child))
-    subject = {"contract": child.contract, "input": json.loads(input), "parent": work.process(parent.process).name}
-    summary = f'Run contract "{child.contract}" with {input}?'
+    subject = pack({"contract": child.contract}, input=input, parent=text(work.process(parent.process).name))
+    summary = f'Run contract "{child.contract}" with {excerpt(input)}?'
     request.blocked_on = questions.put(work, request, DecisionKind.DELEGATE, summary, subject, under=parent).id
 
 
 def _escalate(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Escalate) -> None:
-    subject = {"question": args.question, "options": args.options}
-    encode(subject, "the question")
+    options = b"[%b]" % b",".join(encode(option, "the question") for option in args.options or ())
+    question = encode(args.question, "the question")
+    subject = pack({}, question=question, options=b"null" if args.options is None else options)
+    encode(Checked.of(subject), "the question")
     questions.check_room(work, request)
     entry.detail = printable(args.question, 300)
     decision = questions.put(work, request, DecisionKind.QUESTION, args.question, subject, entry=entry)
     waits.wait_for(work, entry, [decision.id])
 
 
-def _reattach(work: UnitOfWork, request: Request, key: str, digest: str) -> Process | None:
+def _reattach(work: UnitOfWork, request: Request, key: str, contract: str, input: bytes) -> Process | None:
     """The child that this key already stands for: this attempt's, or an earlier one's that succeeded."""
+
+    def is_same(child: Process) -> bool:
+        if digest := _digest(contract, input):
+            return child.spawn_digest == digest
+        return child.contract == contract and work.read(children.first_request(child), "input") == input
+
     namesakes = work.tx.find(Process, parent_request=request.id, spawn_key=key, order="position")
     if current := next((child for child in namesakes if child.parent_epoch == request.epoch), None):
-        if current.spawn_digest != digest:
+        if not is_same(current):
             raise BadValue(f"the spawn key {key} is in use for another contract or input")
         return current
     for child in namesakes:
-        if child.phase is Phase.SUCCEEDED and child.spawn_digest == digest:
+        if child.phase is Phase.SUCCEEDED and is_same(child):
             child.parent_epoch = request.epoch
             requests.post(work, request, EventKind.EXIT).child = child.id
             return child
     return None
 
 
-def own_child(work: UnitOfWork, request: Request, name: str) -> Process:
-    namesakes = work.tx.find(Process, namespace=work.process(request.process).namespace, name=name)
-    for child in namesakes:
-        if (child.parent_request, child.parent_epoch, child.role) == (request.id, request.epoch, Role.CHILD):
-            return child
-    raise BadValue(f'"{printable(name)}" is not a child of this request and attempt')
+class OwnChild(NamedTuple):
+    id: str
+    has_ended: bool
+
+
+def own_children(work: UnitOfWork, request: Request, names: list[str]) -> list[OwnChild]:
+    namespace = work.process(request.process).namespace
+    found: dict[str, OwnChild] = {}
+    for chunk in in_chunks(list(dict.fromkeys(names))):
+        rows = queries.children_named(work.tx, namespace, chunk, request.id, request.epoch)
+        found |= {name: OwnChild(id, finished_at is not None) for name, id, finished_at in rows}
+        if stranger := [name for name in chunk if name not in found]:
+            raise BadValue(f'"{printable(stranger[0])}" is not a child of this request and attempt')
+    return [found[name] for name in names]
 
 
 def _terminate(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Terminate) -> None:
-    child = own_child(work, request, args.child)
+    child = work.process(own_children(work, request, [args.child])[0].id)
     entry.detail = child.name
-    waits.finish(work, entry, value=None)
+    waits.finish(work, entry)
     endings.end_process(work, child, Cause(Reason.REQUESTED, "its parent terminated it"))
 
 
 def _gather(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Gather) -> None:
-    awaited = [own_child(work, request, name) for name in args.children]
+    awaited = own_children(work, request, args.children)
     entry.detail = printable(", ".join(args.children), 200)
     entry.targets = tuple(child.id for child in awaited)
     entry.due_at = None if args.timeout is None else work.now + args.timeout
-    waits.wait_for(work, entry, [child.id for child in awaited if not child.phase.final])
+    waits.wait_for(work, entry, [child.id for child in awaited if not child.has_ended])
 
 
 def _sleep(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Sleep) -> None:
@@ -186,7 +213,7 @@ def _wake_parent(work: UnitOfWork, request: Request, entry: Entry, args: protoco
     if process.role is not Role.CHILD:
         raise BadValue(f'process "{process.name}" was not spawned by a parent, so it has none to wake')
     alarms.set_alarm(work, work.request(process.parent_request), entry.id, args.message, work.now + (args.after or 0))
-    waits.finish(work, entry, value=None)
+    waits.finish(work, entry)
 
 
 def _ask(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Ask) -> None:
@@ -213,8 +240,8 @@ def _track(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.
         return
     earlier = _earlier_attempt(work, entry) if look_back else None
     entry.carried = entry.carried or earlier is not None
-    if earlier and earlier.outcome and not earlier.error:
-        waits.finish(work, entry, value=json.loads(earlier.outcome)["value"])
+    if earlier and not earlier.error and (outcome := work.tx.read(earlier, "outcome")):
+        waits.finish(work, entry, member(outcome, "value"))
     elif earlier or (entry.once and entry.pod != turn.pod):
         message = (
             f"{entry.kind} {entry.detail} was begun and its outcome was lost, so it may or may not have taken effect"
@@ -223,15 +250,15 @@ def _track(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.
 
 
 def _record_outcome(work: UnitOfWork, entry: Entry, outcome: dict[str, Any]) -> None:
-    if isinstance(error := outcome.get("error"), dict):
-        encode(error, "the error")
+    given = outcome.get("error")
+    if isinstance(given, dict | Checked) and (data := encode(given, "the error")).startswith(b"{"):
+        error = members(data, "type", "message")
         entry.error = printable(f"{error.get('type')}: {error.get('message')}")
         # The runtime raises these two around a step that may well have acted: cut off, or with a value it cannot keep.
         entry.may_repeat = error.get("type") not in ("OutcomeUnknown", "Invalid")
-        waits.finish_with(work, entry, {"error": error})
+        waits.finish_with(work, entry, {"error": data})
     else:
-        encode(outcome.get("value"), f"the value of {entry.detail}")
-        waits.finish(work, entry, value=outcome.get("value"))
+        waits.finish(work, entry, encode(outcome.get("value"), f"the value of {entry.detail}"))
 
 
 def _earlier_attempt(work: UnitOfWork, entry: Entry) -> Entry | None:

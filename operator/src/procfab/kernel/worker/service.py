@@ -1,12 +1,15 @@
 """The kernel's side of the worker protocol, whatever carries it."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+import msgspec
 from pydantic import ValidationError
 
+from procfab.fairness.pacing import paced
 from procfab.kernel.engine.kernel import ChangeSet, Kernel
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.pods.identity import Fenced, PodIdentity, identify, recognise
@@ -14,12 +17,16 @@ from procfab.kernel.txn.domain_events import TurnTaken
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker import turns
 from procfab.model import protocol
-from procfab.model.fields import Json, Object, explain
-from procfab.model.values import BadValue
+from procfab.model.documents import Document, json_object
+from procfab.model.envelopes import unpack
+from procfab.model.fields import Json, explain
+from procfab.model.scanning import SMALL, Steps, check_breadth
+from procfab.model.values import BadValue, Checked, printable
 
 LONG_POLL = 20.0
 _REMEMBERED_PODS = 10_000
-_EFFECTS_AT_ONCE = 100
+_EFFECTS_AT_ONCE = 50
+_BYTES_FOR_ONE = 32 * 2**10
 
 
 class WorkerService:
@@ -29,23 +36,28 @@ class WorkerService:
         self._holders: dict[PodIdentity, str] = {}
         kernel.commit_listeners.append(_deliver)
 
-    async def call(self, pod_identity: PodIdentity, name: str, body: Json) -> Object:
+    @property
+    def kernel(self) -> Kernel:
+        return self._kernel
+
+    async def call(self, pod_identity: PodIdentity, name: str, data: bytes) -> Document:
+        """`data` is the call's JSON. `engine/streaming.py` turns the reply into bytes."""
         try:
-            return await self._dispatch(pod_identity, name, body)
+            return await self._dispatch(pod_identity, name, await _parse(name, data))
         except ValidationError as error:
             raise BadValue(f"{name}: {explain(error, '')}") from None
 
-    async def _dispatch(self, pod_identity: PodIdentity, name: str, body: Json) -> Object:
+    async def _dispatch(self, pod_identity: PodIdentity, name: str, body: Json) -> Document:
         run = self._kernel.run
         match name:
             case "hello":
                 return await run(turns.hello, pod_identity)
             case "next":
-                return {"turn": await self._next(pod_identity)}
+                return json_object({}, turn=await self._next(pod_identity) or b"null")
             case "effects":
-                return {"finished": await self._perform(pod_identity, protocol.Effects.model_validate(body))}
+                return _finished(await self._perform(pod_identity, protocol.Effects.model_validate(body)))
             case "wait":
-                return {"finished": await self._wait(pod_identity, protocol.Wait.model_validate(body))}
+                return _finished(await self._wait(pod_identity, protocol.Wait.model_validate(body)))
             case "commit":
                 await run(turns.commit, pod_identity, protocol.Commit.model_validate(body))
             case "fail":
@@ -56,9 +68,9 @@ class WorkerService:
                 await run(turns.heartbeat, pod_identity, protocol.Heartbeat.model_validate(body))
             case _:
                 raise BadValue(f'there is no call "{name}"')
-        return {}
+        return [b"{}"]
 
-    async def _perform(self, pod_identity: PodIdentity, call: protocol.Effects) -> list[Object]:
+    async def _perform(self, pod_identity: PodIdentity, call: protocol.Effects) -> Document:
         """A large batch takes several transactions, and others get theirs between. Each effect stands alone."""
         for part in _parts(call):
             finished = await self._kernel.run(turns.perform, pod_identity, part)
@@ -67,19 +79,19 @@ class WorkerService:
         assert finished is not None
         return finished
 
-    async def _next(self, pod_identity: PodIdentity) -> Object | None:
+    async def _next(self, pod_identity: PodIdentity) -> Document | None:
         """While it waits, the transaction that makes a turn due takes it too, so that one commit serves both."""
         process = await self._holder(pod_identity)
         if process is None:
             return None
-        taken: list[Object] = []
+        taken: list[Document] = []
 
         def offer(work: UnitOfWork) -> None:
             with suppress(Fenced):  # which the next look finds too
                 if turn := turns.take(work, pod_identity):
                     work.domain_events.append(TurnTaken(partial(taken.append, turn)))
 
-        async def look() -> Object | None:
+        async def look() -> Document | None:
             return taken[-1] if taken else await self._kernel.run(turns.take, pod_identity)
 
         self._kernel.on_turn[process] = offer
@@ -104,13 +116,39 @@ class WorkerService:
             self._holders[pod_identity] = process
         return process
 
-    async def _wait(self, pod_identity: PodIdentity, call: protocol.Wait) -> list[Object]:
+    async def _wait(self, pod_identity: PodIdentity, call: protocol.Wait) -> Document:
         run = self._kernel.run
         if finished := await run(turns.park, pod_identity, call):
             return finished
         pod = await run(identify, pod_identity)
         assert pod.process
         return await self._wakeups.poll(pod.process, lambda: run(turns.finished_since, pod_identity, call), LONG_POLL)
+
+
+async def _parse(name: str, data: bytes) -> Json:
+    try:
+        return json.loads(data.decode()) if len(data) <= SMALL else await paced(_take_apart(name, data))
+    except BadValue:
+        raise
+    except msgspec.ValidationError as error:
+        raise BadValue(f"{name}: {printable(str(error), 200)}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadValue(f"the body is not JSON: {error}") from None
+
+
+def _take_apart(name: str, data: bytes) -> Steps[Json]:
+    yield from check_breadth(data)
+    body = yield from unpack(data, protocol.SHAPES.get(name, protocol.OTHER_SHAPE))
+    effects = (body or {}).get("effects") or []
+    with suppress(ValidationError):  # which the validation of the whole call reports, with its place
+        for index, effect in enumerate(effects):
+            effects[index] = protocol.Effect.model_validate(effect)
+            yield
+    return body
+
+
+def _finished(effects: Document) -> Document:
+    return json_object({}, finished=[b"[", *effects, b"]"])
 
 
 def _parts(call: protocol.Effects) -> Iterator[protocol.Effects]:
@@ -120,7 +158,8 @@ def _parts(call: protocol.Effects) -> Iterator[protocol.Effects]:
         if weight >= _EFFECTS_AT_ONCE:
             yield call.model_copy(update={"effects": call.effects[start:end], "after": sys.maxsize})
             start, weight = end, 0
-        weight += effect.weight
+        values = (*effect.args.values(), *(effect.outcome or {}).values())
+        weight += effect.weight + sum(len(each.data) for each in values if isinstance(each, Checked)) // _BYTES_FOR_ONE
     yield call.model_copy(update={"effects": call.effects[start:]}) if start else call
 
 

@@ -1,6 +1,6 @@
 """The worker's operations: take a turn, have effects, park, then commit or fail. Each may be repeated."""
 
-import json
+from functools import partial
 
 from procfab.kernel.engine.advance import advance_all
 from procfab.kernel.engine.snapshots import take_snapshot
@@ -18,28 +18,34 @@ from procfab.kernel.lifecycle import (
 from procfab.kernel.pods import pods
 from procfab.kernel.pods.identity import PodIdentity, TurnOver, held_turn, identify, recognise
 from procfab.kernel.txn.domain_events import PodStarted
-from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.kernel.worker import effects
+from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork
+from procfab.kernel.worker import effects, replay
 from procfab.model import protocol
-from procfab.model.fields import Object, seconds
+from procfab.model.documents import Deferred, Document, json_object, text
+from procfab.model.fields import seconds
 from procfab.model.reasons import Cause
-from procfab.model.records import Alarm, Entry, EventKind, MailboxEvent, Process, Request
+from procfab.model.records import OVERDUE, Alarm, EventKind, MailboxEvent, Pod, Process, Request
 from procfab.model.status import Usage
 from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode, printable, tail
 from procfab.rules import verdicts
-from procfab.store.transaction import SET, above
+from procfab.store.transaction import SET, in_chunks, one_of
 
 
-def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
+def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Document:
     pod = recognise(work, pod_identity)
     pod.seen_at = work.now
     if pod.bound or pod.process is None:
         pod.problem = None
     if pods.touch_holder(work, pod) is None:
         pod.idle_since = work.now
+    size = work.versions.size(work.tx, pod.version)
+    return _introduction(pod, work) if size <= INLINE_BYTES else [Deferred(partial(_introduction, pod), size)]
+
+
+def _introduction(pod: Pod, work: UnitOfWork) -> Document:
     version = work.version(pod.version)
     spec = version.spec
-    return {
+    introduction = {
         "script": spec.worker.script,
         "handler": spec.worker.handler,
         "namespace": pod.namespace,
@@ -58,6 +64,7 @@ def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
         "heartbeatSeconds": seconds(work.settings.worker.heartbeat_timeout) / 4,
         "limits": {"valueBytes": MAX_VALUE_BYTES, "depth": MAX_DEPTH},
     }
+    return [text(introduction)]
 
 
 def heartbeat(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Heartbeat) -> None:
@@ -74,14 +81,15 @@ def heartbeat(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Heartb
 
 
 def emit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Emit) -> None:
-    _, _, turn = held_turn(work, pod_identity, call.turn)
+    _, process, turn = held_turn(work, pod_identity, call.turn)
+    del work.touched[process.id]  # output changes nothing that the rules look at
     turn.active_at = work.now
     if call.reset:
         output.take_back(work, work.request(turn.request), turn)
     output.append(work, turn, call.offset, call.text)
 
 
-def take(work: UnitOfWork, pod_identity: PodIdentity) -> Object | None:
+def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
     pod = identify(work, pod_identity)
     process = work.process(pod.process)
     if process.turn is None:
@@ -89,7 +97,7 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Object | None:
     if process.wake_at is not None and process.wake_at <= work.now:  # otherwise it is at rest already
         work.touch(process)
         advance_all(work)
-    if pod.fenced_at is not None or not pod.bound:
+    if pod.fenced_at is not None or not pod.bound or process.wake_at == OVERDUE:
         return None
     snapshot = take_snapshot(work, process)
     if snapshot.turn is None or not snapshot.turn_is_due:
@@ -113,41 +121,39 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Object | None:
         work.domain_events.append(PodStarted(process, work.now - pod.wanted_at, pod.was_warm))
         pod.wanted_at = None
     event.pod, event.active_at, pod.idle_since = pod.id, work.now, None
-    return {
+    started = work.tx.count_by(Request, "id", process=process.id, finished_at=None, started_at=SET)
+    facts = {
         "id": event.id,
         "kind": event.kind,
-        "event": _subject(work, event),
         "name": process.name,
         "type": process.spec.type,
         "resident": process.spec.is_long_lived,
         "outputSchema": verdicts.SCHEMAS.get(process.spec.type),
         "request": request.id,
-        "openRequests": [r.id for r in work.tx.find(Request, process=process.id, finished_at=None, started_at=SET)],
+        "openRequests": sorted(id for id, _ in started),
         "sender": request.sender,
         "attempt": request.attempts,
         "feedback": request.feedback,
-        "state": work.value(process.id, "state") or {},
-        "finished": _finished(work, event, 0),
     }
+    state, finished = work.refer(process.id, "state", b"{}"), replay.finished(work, event, 0)
+    return json_object(facts, event=_subject(work, event), state=state, finished=[b"[", *finished, b"]"])
 
 
-def _subject(work: UnitOfWork, event: MailboxEvent) -> object:
+def _subject(work: UnitOfWork, event: MailboxEvent) -> Document:
     if event.kind is EventKind.EXIT:
         return waits.exit_of(work, work.process(event.child))
-    return json.loads(event.body) if event.body else work.value(event.request, "input")
+    if event.alarm:
+        return [Deferred(partial(_alarm, event.id), MAX_VALUE_BYTES)]
+    return work.refer(event.request, "input")
 
 
-def _finished(work: UnitOfWork, turn: MailboxEvent, after: int) -> list[Object]:
-    if turn.finished_effects <= after:
-        return []
-    return [
-        {"key": json.loads(entry.effect_key), "order": entry.finish_order, **json.loads(entry.outcome)}
-        for entry in work.tx.find(Entry, turn=turn.id, finish_order=above(after), order="finish_order")
-        if entry.effect_key and entry.outcome
-    ]
+def _alarm(id: str, work: UnitOfWork) -> Document:
+    if (event := work.tx.get(MailboxEvent, id)) is None:
+        raise TurnOver("that turn is over")
+    return [work.tx.read(event, "body") or b"null"]
 
 
-def perform(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Effects) -> list[Object] | None:
+def perform(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Effects) -> Document | None:
     """None if an effect cost the pod its turn. That must commit, so it is no exception."""
     _, process, turn = held_turn(work, pod_identity, call.turn)
     turn.active_at = work.now
@@ -157,14 +163,14 @@ def perform(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Effects)
         if process.turn != turn.id or turn.pod is None:
             return None
     if any(map(effects.may_deadlock, call.effects)):
-        deadlocks.break_cycles(work)
-    return _finished(work, turn, call.after)
+        deadlocks.break_cycles(work, work.request(turn.request))
+    return replay.finished(work, turn, call.after)
 
 
-def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> list[Object]:
+def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Document:
     """A turn parks only if it has seen all that has finished, and something is left that will wake it."""
     pod, _, turn = held_turn(work, pod_identity, call.turn)
-    finished = _finished(work, turn, call.after)
+    finished = replay.finished(work, turn, call.after)
     if not call.park:
         waits.unpark(work, turn)
     elif not (finished or turn.parked) and waits.has_any(work, turn):
@@ -172,12 +178,12 @@ def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> li
     return finished
 
 
-def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> list[Object]:
+def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Document:
     pod = identify(work, pod_identity)
     turn = work.tx.get(MailboxEvent, call.turn)
     if turn is None or turn.pod != pod.id:
         raise TurnOver("that turn is over")
-    return _finished(work, turn, call.after)
+    return replay.finished(work, turn, call.after)
 
 
 def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -> None:
@@ -185,8 +191,8 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
     request = work.request(turn.request)
     if call.state is not None:
         work.save(process, "state", encode(call.state, "ctx.state"))
-    for name in dict.fromkeys(call.read):
-        work.tx.remove_all(MailboxEvent, request=request.id, child=effects.own_child(work, request, name).id)
+    for read in in_chunks(effects.own_children(work, request, list(dict.fromkeys(call.read)))):
+        work.tx.remove_all(MailboxEvent, request=request.id, child=one_of([child.id for child in read]))
     for alarm in call.alarms:
         due_at = work.now + (alarm.after or 0) if alarm.at is None else alarm.at
         alarms.set_alarm(work, request, alarm.id, alarm.message, due_at)
@@ -201,7 +207,7 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
     for waiting in filter(None, [request, *without_alarm]):
         answers.answer_if_nothing_pends(work, waiting)
     if process.children_active:
-        deadlocks.break_cycles(work)
+        deadlocks.break_cycles(work, request)
 
 
 def fail(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Fail) -> None:

@@ -3,11 +3,12 @@
 from procfab.model.records.base import Payload, Record
 from procfab.model.records.calls import Call, SpendBucket
 from procfab.model.records.pods import Contract, Log, Pod
-from procfab.model.records.processes import Decision, DecisionKind, Process, Request, Role, Stage, StagedInput
+from procfab.model.records.processes import OVERDUE, Decision, DecisionKind, Process, Request, Role, Stage, StagedInput
 from procfab.model.records.replicas import Replica, Term
 from procfab.model.records.turns import Alarm, Entry, EventKind, MailboxEvent, OutputChunk, Wait
 
 __all__ = [
+    "OVERDUE",
     "RECORDS",
     "Alarm",
     "Call",

@@ -7,7 +7,10 @@ from typing import ClassVar
 
 @dataclass(kw_only=True, eq=False)
 class Record:
-    """A row. Assigning to a field is all it takes to save it, so fields hold only immutable values."""
+    """A row. Assigning to a field is all it takes to save it, so fields hold only immutable values.
+
+    A field of type `bytes` is JSON that may be large. It is not loaded with its record: see `Transaction.read`.
+    """
 
     table: ClassVar[str]
     id: str
@@ -17,7 +20,7 @@ class Record:
 
     def __setattr__(self, name: str, value: object) -> None:
         fields = self.__dict__
-        if "_on_change" in fields and fields[name] != value:
+        if "_on_change" in fields and fields.get(name, ...) != value:
             fields["_on_change"](self, name)
         fields[name] = value
 
@@ -29,3 +32,4 @@ class Payload(Record):
     table = "payloads"
     owner: str
     body: str
+    size: int | None = None  # in bytes; unknown if an earlier release wrote it

@@ -8,6 +8,8 @@ from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records.base import Record
 from procfab.model.status import Limits, Usage
 
+OVERDUE = 0.0  # a process's `wake_at` while it has steps left that did not fit in a transaction
+
 
 class Role(StrEnum):
     """Why a process or a request exists."""
@@ -68,7 +70,8 @@ class Process(Record):
     finished_at: float | None = None
     counter: int = 0
     turn: str | None = None  # the event that has its turn
-    wake_at: float | None = None
+    wake_at: float | None = None  # or `OVERDUE`
+    ending: Cause | None = None  # it may do nothing more, and ends with this at its next step
     in_line_since: float | None = None  # when it joined the queue for its contract's pods
     next_tick: float | None = None
     spec_fault: Cause | None = None  # reported, but stops nothing
@@ -150,7 +153,7 @@ class StagedInput(Record):
     table = "parcels"
     addressee: str  # `namespace/name`
     sender: str
-    body: str
+    body: bytes
     created_at: float
 
 

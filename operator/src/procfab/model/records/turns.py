@@ -1,7 +1,7 @@
 """The mailbox, and what a turn leaves behind."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from procfab.model.records.base import Record
@@ -25,7 +25,7 @@ class MailboxEvent(Record):
     created_at: float
     child: str | None = None
     alarm: str | None = None
-    body: str | None = None  # the alarm's
+    body: bytes | None = field(default_factory=lambda: None)  # the alarm's
 
     begun: bool = False
     pod: str | None = None
@@ -59,7 +59,8 @@ class Entry(Record):
     targets: tuple[str, ...] = ()
     due_at: float | None = None
     finish_order: int | None = None
-    outcome: str | None = None  # dropped once nothing can replay it
+    outcome: bytes | None = field(default_factory=lambda: None)  # dropped once nothing can replay it
+    outcome_size: int | None = None  # unknown if an earlier release wrote it
 
 
 @dataclass(kw_only=True, eq=False)
@@ -79,7 +80,7 @@ class Alarm(Record):
     request: str
     position: int
     due_at: float
-    body: str  # `{id, message}`
+    body: bytes  # `{id, message}`
     is_result: bool = False  # of a background tool call; it never outlives its attempt
 
 

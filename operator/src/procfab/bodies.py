@@ -1,0 +1,67 @@
+"""HTTP bodies in and out, within the operator's memory budget."""
+
+import logging
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+
+from aiohttp import web
+
+from procfab.fairness.memory import MemoryBudget, NoRoom
+from procfab.throttle import Throttled
+
+PATIENCE = 10.0  # for room, before the call is refused
+_PIECE = 256 * 2**10
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def room(request: web.Request, memory: MemoryBudget, refusals: Counter[str]) -> AsyncIterator[None]:
+    """Sets memory aside for the body, or raises `Throttled`. It reads nothing."""
+    length = 0 if not request.body_exists else None if "Content-Encoding" in request.headers else request.content_length
+    if (length or 0) > request.client_max_size:
+        raise web.HTTPRequestEntityTooLarge(request.client_max_size, length or 0)
+    async with AsyncExitStack() as stack:
+        try:
+            size = request.client_max_size if length is None else length
+            shrink = await stack.enter_async_context(memory.hold(size, PATIENCE))
+        except NoRoom:
+            refusals["bodyMemory"] += 1
+            remedy = "try again, or have an administrator raise limits.bodyMemory"
+            raise Throttled(f"this namespace's open calls hold its share of the operator's memory; {remedy}") from None
+        if length is None:
+            request.content.on_eof(lambda: shrink(request.content.total_bytes))
+        yield
+
+
+async def read(request: web.Request) -> bytes:
+    """Unlike `request.read`, this keeps no copy for as long as the call lasts."""
+    pieces, size = [], 0
+    while piece := await request.content.readany():
+        pieces.append(piece)
+        if (size := size + len(piece)) > request.client_max_size:
+            raise web.HTTPRequestEntityTooLarge(request.client_max_size, size)
+    return b"".join(pieces)
+
+
+async def respond(request: web.Request, response: web.StreamResponse, chunks: AsyncGenerator[bytes, None]) -> None:
+    """Once the status is out, the only way to fail is to hang up. The client calls again, and then hears why."""
+    async with aclosing(chunks):
+        try:
+            async for chunk in chunks:
+                await response.prepare(request)
+                await write(response, chunk)
+                del chunk  # its room is given up before the next is read
+        except Exception as error:
+            if not response.prepared:
+                raise
+            log.info("a reply was cut off: %r", error)
+            if request.transport:
+                request.transport.abort()
+
+
+async def write(response: web.StreamResponse, data: bytes) -> None:
+    """In pieces, so that a slow reader has the transport hold no copy."""
+    for start in range(0, len(data), _PIECE):
+        await response.write(data[start : start + _PIECE])

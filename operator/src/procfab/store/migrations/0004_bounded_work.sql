@@ -1,0 +1,9 @@
+-- Sizes, by which memory is set aside before a value is read.
+ALTER TABLE payloads ADD COLUMN size BIGINT;
+ALTER TABLE journal ADD COLUMN outcome_size BIGINT;
+
+-- Work that is done in batches.
+ALTER TABLE processes ADD COLUMN ending TEXT;
+CREATE INDEX processes_due ON processes (wake_at, namespace, created_at, id) WHERE wake_at IS NOT NULL;
+
+CREATE INDEX decisions_by_age ON decisions (namespace, created_at, id) WHERE closed_at IS NULL;

@@ -1,0 +1,51 @@
+import asyncio
+import time
+
+from procfab.fairness import lanes, pacing
+from procfab.model.records import Payload
+from tests.support.stores import run
+
+
+def submit(store, lane, order, statements=1):
+    def change(tx):
+        for number in range(statements):
+            tx.exists(Payload, id=str(number))
+        order.append(lane)
+
+    with lanes.within(lane):
+        return asyncio.create_task(run(store, change))
+
+
+async def test_a_backlog_at_the_store_puts_one_job_before_another_lanes(database):
+    store, order = database.open(), []
+    jobs = [submit(store, "busy", order) for _ in range(200)]
+    await asyncio.gather(*jobs, submit(store, "neighbour", order), submit(store, lanes.VITAL, order))
+    await store.close()
+    assert order[:4] == ["busy", "neighbour", lanes.VITAL, "busy"]
+
+
+async def test_a_costly_job_ends_its_batch_and_the_event_loop_runs_before_the_next(database):
+    store, order = database.open(), []
+    jobs = [submit(store, "busy", order, statements=500) for _ in range(5)]
+    await jobs[0]
+    assert len(order) <= 2
+    await asyncio.gather(*jobs)
+    await store.close()
+
+
+async def test_long_computations_take_slices_in_turn_by_lane(monkeypatch):
+    ticks, order = iter(range(10**6)), []
+    monkeypatch.setattr(time, "perf_counter", lambda: next(ticks) * 0.003)
+
+    def steps(lane):
+        for _ in range(3):
+            order.append(lane)
+            yield
+        return lane
+
+    def start(lane):
+        with lanes.within(lane):
+            return asyncio.create_task(pacing.paced(steps(lane)))
+
+    assert await asyncio.gather(*map(start, "aaab")) == [*"aaab"]
+    assert "".join(order) == "ababab" + "a" * 6

@@ -10,7 +10,7 @@ PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist
 DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench chaos fuzz
+.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench stress chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -104,6 +104,9 @@ fanout: up ## Run a 500-way fan-out, and check that the parent holds no pod whil
 bench: up ## Measure speed and scale beside a Job, Temporal and LiteLLM. ARGS=--help lists the rows
 	@$(CLUSTER)/peers
 	$(IN_CLUSTER) python -m e2e.measure $(ARGS)
+
+stress: up ## Have one tenant work at the limits beside a neighbour. ARGS=--help lists the options
+	$(IN_CLUSTER) python -m e2e.stress $(ARGS)
 
 chaos: postgres ## Work under 200 faults, and check what clients were told. ARGS=--help lists the options
 	$(IN_CLUSTER) python -m e2e.chaos $(ARGS)

@@ -1,0 +1,1 @@
+"""One tenant works at the limits, while a neighbour in another namespace sends messages."""

@@ -1,0 +1,33 @@
+"""The program of `in_pod.py`, in a namespace."""
+
+from pathlib import Path
+
+from e2e.harness import Namespace, Object
+from e2e.harness.callers import Application
+from e2e.harness.release import NAMESPACE
+from e2e.harness.serving import serve
+from e2e.stress import in_pod
+
+
+class Client:
+    def __init__(self, ns: Namespace) -> None:
+        self._ns = ns
+        token = Application(ns, "", "runner").token
+        self._pod, address = serve(ns, "client", Path(in_pod.__file__), in_pod.PORT, TOKEN=token)
+        self.model_url = f"http://{address}:{in_pod.PORT}/v1"
+
+    def probe(self, process: str) -> None:
+        self._order("probe", url=f"{self._messages(process)}?wait=120")
+
+    def send(self, process: str, count: int, size: int) -> None:
+        self._order("send", url=self._messages(process), count=count, bytes=size)
+
+    def take(self) -> Object:
+        """The waits and failures since the last time, and how many inputs have been accepted."""
+        return self._order("take")
+
+    def _messages(self, process: str) -> str:
+        return f"http://procfab.{NAMESPACE}.svc:8080/v1/namespaces/{self._ns.name}/processes/{process}/messages"
+
+    def _order(self, name: str, **order: object) -> Object:
+        return self._ns.api.call("POST", f"{self._pod}:{in_pod.PORT}/proxy/{name}", order or {"look": True})

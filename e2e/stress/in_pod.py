@@ -1,0 +1,89 @@
+"""A pod's program: the neighbour's client, a sender of large inputs, and a model that keeps nothing of its calls."""
+
+import asyncio
+import json
+import os
+import time
+
+import aiohttp
+from aiohttp import web
+
+PORT = 8080
+_BETWEEN_MESSAGES = 0.05
+
+
+class Program:
+    def __init__(self) -> None:
+        self.waits: list[float] = []
+        self.failures: list[str] = []
+        self.accepted = 0
+        self.tasks: list[asyncio.Task] = []
+        self.session = aiohttp.ClientSession(headers={"Authorization": f"Bearer {os.environ['TOKEN']}"})
+
+    async def start_probing(self, request: web.Request) -> web.Response:
+        self.tasks.append(asyncio.create_task(self._probe((await request.json())["url"])))
+        return web.json_response({})
+
+    async def start_sending(self, request: web.Request) -> web.Response:
+        order = await request.json()
+        row = '{"id":123456,"name":"a row","score":1.5}'
+        body = f"[{','.join([row] * (order['bytes'] // (len(row) + 1)))}]".encode()
+        self.tasks += [asyncio.create_task(self._send(order["url"], body, n)) for n in range(order["count"])]
+        return web.json_response({})
+
+    async def take(self, _: web.Request) -> web.Response:
+        figures = {"waits": self.waits, "failures": self.failures, "accepted": self.accepted}
+        self.waits, self.failures = [], []
+        return web.Response(body=json.dumps(figures).encode(), content_type="application/json")
+
+    async def complete(self, request: web.Request) -> web.Response:
+        while await request.content.readany():
+            pass
+        await asyncio.sleep(2)
+        choice = {"index": 0, "message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}
+        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
+
+    async def _probe(self, url: str) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                async with self.session.post(url, json="ping") as response:
+                    answer = await response.json()
+                if answer.get("result") == "ping":
+                    self.waits.append(time.monotonic() - began)
+                else:
+                    self.failures.append(str(answer))
+            except (aiohttp.ClientError, TimeoutError) as error:
+                self.failures.append(repr(error))
+            await asyncio.sleep(_BETWEEN_MESSAGES)
+
+    async def _send(self, url: str, body: bytes, key: int) -> None:
+        """Until it is accepted. Anything but a 429 on the way counts as a failure."""
+
+        async def pieces():
+            for start in range(0, len(body), 2**16):
+                yield body[start : start + 2**16]
+
+        headers = {"Idempotency-Key": str(key), "Content-Length": str(len(body))}
+        while True:
+            try:
+                async with self.session.post(url, data=pieces(), headers=headers) as response:
+                    if response.status < 300:
+                        self.accepted += 1
+                        return
+                    if response.status != 429:
+                        self.failures.append(await response.text())
+            except (aiohttp.ClientError, TimeoutError) as error:
+                self.failures.append(repr(error))
+            await asyncio.sleep(1)
+
+
+async def main() -> web.Application:
+    program, app = Program(), web.Application()
+    app.add_routes([web.post("/probe", program.start_probing), web.post("/send", program.start_sending)])
+    app.add_routes([web.post("/take", program.take), web.post("/v1/chat/completions", program.complete)])
+    return app
+
+
+if __name__ == "__main__":
+    web.run_app(main(), port=PORT, access_log=None)

@@ -1,0 +1,104 @@
+"""Runs one workload beside the neighbour, and measures what the operator and the neighbour went through."""
+
+import math
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from e2e.harness import Api, Namespace, Object, eventually, kubectl
+from e2e.harness.api import collection
+from e2e.harness.release import NAMESPACE
+from e2e.harness.replicas import Replica
+from e2e.stress.client import Client
+from e2e.stress.workloads import PATIENCE, WORKLOADS
+
+MAX_MIB, MAX_P99, MAX_WAIT = 512, 0.25, 1.0
+
+# The sum of the peaks of the operator and its helper processes, in KiB. It then starts the peaks afresh.
+_PEAK = """
+    for status in /proc/[0-9]*/status; do
+        grep -qa procfab "${status%status}cmdline" && [ "$status" != /proc/$$/status ] || continue
+        grep VmHWM "$status"; echo 5 > "${status%status}clear_refs"
+    done 2>/dev/null; true
+"""
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    mib: float
+    restarts: int  # besides any that the run caused
+    waits: list[float]  # the neighbour's, sorted
+    failures: list[str]
+
+    @property
+    def p99(self) -> float:
+        return self.waits[math.ceil(0.99 * len(self.waits)) - 1]
+
+    @property
+    def faults(self) -> list[str]:
+        """Those that do not depend on how fast the machine is."""
+        faults = [f"{self.restarts} restarts"] if self.restarts else []
+        return faults + ([f"a peak above {MAX_MIB} MiB"] if self.mib > MAX_MIB else [])
+
+    @property
+    def harm(self) -> list[str]:
+        checks = [
+            (self.p99 > MAX_P99, f"the neighbour's p99 above {MAX_P99 * 1000:.0f} ms"),
+            (self.waits[-1] > MAX_WAIT, f"the neighbour's worst wait above {MAX_WAIT:g} s"),
+            (self.failures, f"{len(self.failures)} of the neighbour's messages failed: {self.failures[:1]}"),
+        ]
+        return [words for is_so, words in checks if is_so]
+
+
+class Stage(AbstractContextManager):
+    """The neighbour, whose pods ask for enough CPU that the tenant's pods do not starve them."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._ns = Namespace(api, "neighbour")
+        resident = self._ns.contract("echo", constraints={"resources": {"requests": {"cpu": "100m"}}}).resident()
+        assert resident.ask("ping") == "ping"
+        self._client = Client(self._ns)
+        self._client.probe(resident.name)
+
+    def __exit__(self, *_: object) -> None:
+        self._ns.cleanup.close()
+
+    def run(self, name: str, size: float, *, kill_after: float | None = None) -> Measured:
+        """`kill_after` is the seconds from when the work is under way until the operator is killed."""
+        self._peak()
+        self._client.take()
+        restarts, began, peak = self._restarts(), time.monotonic(), 0.0
+        with Namespace(self._api, "tenant") as ns:
+            for _ in WORKLOADS[name](ns, lambda full: math.ceil(full * size)):
+                if kill_after is not None:
+                    time.sleep(kill_after)
+                    peak, restarts, pod = self._peak(), restarts + 1, self._operator()
+                    Replica(self._api, pod["metadata"]["name"], pod["status"]["podIP"]).kill()
+                    self._client.take()
+            seconds, figures = time.monotonic() - began, self._client.take()
+        eventually(lambda: not self._api.find(ns.path), "the tenant's namespace to go", patience=PATIENCE)
+        after = self._client.take()
+        waits, failures = sorted(figures["waits"] + after["waits"]), figures["failures"] + after["failures"]
+        assert waits, f"the neighbour got no answer: {failures[:1]}"
+        measured = Measured(seconds, max(peak, self._peak()), self._restarts() - restarts, waits, failures)
+        if kill_after is not None:  # the kubelet waits longer before each restart of one pod
+            kubectl("-n", NAMESPACE, "delete", "pod", self._operator()["metadata"]["name"])
+            kubectl("-n", NAMESPACE, "rollout", "status", "deployment/procfab", "--timeout=120s")
+            eventually(lambda: self._client.take()["waits"], "the neighbour to be answered again")
+        return measured
+
+    def _operator(self) -> Object:
+        (pod,) = self._api.call("GET", f"{collection('Pod', NAMESPACE)}?labelSelector=app.kubernetes.io/name=procfab")[
+            "items"
+        ]
+        return pod
+
+    def _restarts(self) -> int:
+        return self._operator()["status"]["containerStatuses"][0]["restartCount"]
+
+    def _peak(self) -> float:
+        lines = kubectl("-n", NAMESPACE, "exec", "deployment/procfab", "--", "sh", "-c", _PEAK).splitlines()
+        assert lines, "the operator's processes were not found"
+        return sum(int(line.split()[1]) for line in lines) / 1024

@@ -122,6 +122,31 @@ def on_input(ctx, input):
     assert reports[-2:] == ["item 999", "commit"]
 
 
+async def test_heartbeats_go_on_while_the_handler_computes_with_the_interpreters_lock(start):
+    script = "import re\ndef on_input(ctx, input):\n    print('busy', flush=True)\n    re.match('(a*)*b', 'a' * 99)"
+    peer = Peer(hello={"script": script, "heartbeatSeconds": 0.05})
+    pod = await start(peer)
+    await pod.stdout.readline()
+    beats = len(peer.bodies("heartbeat"))
+    await peer.until(lambda: len(peer.bodies("heartbeat")) > beats + 4)
+    assert peer.bodies("heartbeat")[-2:] == [{}, {}]
+
+
+@pytest.mark.parametrize("then", ["return 'the fork'", "await ctx.sleep(0)", "raise ValueError"])
+async def test_a_bare_fork_that_comes_back_to_the_runtime_exits(start, then):
+    script = f"""
+import os
+
+async def on_input(ctx, input):
+    if not (fork := os.fork()):
+        {then}
+    return os.waitpid(fork, 0)[1]
+"""
+    peer = Peer(hello={"script": script})
+    assert (await ending(await start(peer)))[0] == 0
+    assert (peer.ending["answer"], len(peer.bodies("commit")), peer.bodies("fail")) == (0, 1, [])
+
+
 async def test_the_log_and_its_tail_are_masked(start):
     script = """
 import logging, os, sys

@@ -23,8 +23,9 @@ def main() -> None:
 
     gc.disable()  # imports make little garbage, and no later collection need walk what they made
     from procfab_worker import supervisor
+    from procfab_worker.pulse import Pulse
 
-    log = supervisor.start()
+    log = supervisor.start(pulse := Pulse())
 
     import asyncio
     from collections.abc import Callable
@@ -46,7 +47,7 @@ def main() -> None:
 
         load = command.await_launcher(folder)
     link = HttpLink(url, token_file)
-    host = PodHost(link, lambda: HttpLink(url, token_file), log)
+    host = PodHost(link, lambda: HttpLink(url, token_file), log, pulse)
     try:
         asyncio.run(Worker(link, host=host, load=load).run())
     except Refused as error:

@@ -11,16 +11,18 @@ from typing import NoReturn
 from procfab_worker import logs
 from procfab_worker.host import Host
 from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
+from procfab_worker.pulse import Pulse
 from procfab_worker.supervisor import PodLog
 
 PROGRESS_SPACING_SECONDS = 0.1  # a handler that reports in a tight loop makes ten calls a second
 
 
 class PodHost(Host):
-    def __init__(self, link: Link, new_link: Callable[[], Link], log: PodLog) -> None:
+    def __init__(self, link: Link, new_link: Callable[[], Link], log: PodLog, pulse: Pulse) -> None:
         super().__init__(link)
         self.tail = self._log = log
         self._new_link = new_link
+        self._pulse = pulse
         self._changed = threading.Condition()  # guards the turn and the progress
         self._flushes: list[asyncio.Event] = []
         sys.stdout = logs.masked(1, self.mask, log.write)
@@ -33,6 +35,8 @@ class PodHost(Host):
 
     def greeted(self, hello: Message) -> None:
         super().greeted(hello)
+        self._pulse.beat(hello["heartbeatSeconds"])
+        os.register_at_fork(after_in_child=self._leave_the_loop)
         threading.Thread(target=self._beat, args=[hello["heartbeatSeconds"]], name="heartbeat", daemon=True).start()
 
     def fenced(self, stay: float = 0) -> NoReturn:
@@ -57,11 +61,18 @@ class PodHost(Host):
             self._changed.notify()
         await sent.wait()
 
+    def _leave_the_loop(self) -> None:
+        """A fork shares the runtime's connections, so one that returns or awaits must exit before it uses them."""
+        for handle in self._loop._ready:  # type: ignore[attr-defined]
+            handle.cancel()
+        self._loop.call_soon(_exit_fork)
+
     def _beat(self, interval: float) -> None:
         """In a thread, so that a handler that blocks the event loop is not taken for hung."""
         link = self._new_link()
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
             while True:
+                self._pulse.beat(interval)
                 with self._changed:
                     self._changed.wait_for(lambda: self._progress is not None or self._flushes, interval)
                     turn, text, flushes, self._flushes = self._turn, self._progress, self._flushes, []
@@ -85,3 +96,9 @@ class PodHost(Host):
                 self.fenced()
         except Refused as error:
             self.log(f"procfab: the kernel refused a heartbeat: {error}\n")
+
+
+def _exit_fork() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    os._exit(0)

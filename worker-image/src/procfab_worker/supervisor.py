@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 from procfab_worker import logs
 from procfab_worker.masking import Mask
+from procfab_worker.pulse import Pulse
 
 READ_BYTES = 2**20  # the most that a pipe can be made to hold, so that one read empties it
 _IGNORED_UNLESS_HANDLED = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -70,13 +71,13 @@ class PodLog(logs.Tail):
         return json.loads(self._replies.readline())
 
 
-def start() -> PodLog:
+def start(pulse: Pulse) -> PodLog:
     """Fork, and return in the child, which goes on as the runtime."""
     streams = [_Stream(1), _Stream(2)]
     supervisor_ends, runtime_ends = zip(socket.socketpair(), socket.socketpair(), strict=True)
     signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)  # until each side has its handlers
     if runtime := os.fork():
-        _Supervisor(runtime, streams, *supervisor_ends).run()  # with both ends of each, so that none ever closes
+        _Supervisor(runtime, streams, *supervisor_ends).run(pulse)  # with both ends of each, so that none ever closes
     for end in supervisor_ends:
         end.close()
     for stream in streams:
@@ -97,12 +98,13 @@ class _Supervisor:
         self._mask = Mask()
         self._tail = logs.Tail()
 
-    def run(self) -> NoReturn:
+    def run(self, pulse: Pulse) -> NoReturn:
         """Ends as the runtime did, and waits for nothing that the runtime left running."""
         signals = self._handle_signals()
         sources = [signals, self._control.fileno(), self._flushes.fileno(), *(each.reader for each in self._streams)]
         while (code := self._reap()) is None:
-            ready, _, _ = select.select(sources, [], [])
+            ready, _, _ = select.select(sources, [], [], pulse.interval)
+            pulse.stand_in(self._runtime)
             if signals in ready:
                 os.read(signals, READ_BYTES)
             self._copy_output()  # before any reply, which must cover all that was written before its request

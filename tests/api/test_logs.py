@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 from procfab.kernel.maintenance import retention
 from procfab.kernel.pods import logs
+from procfab.kube.logs import read_log
 from procfab.model.records import Log, Pod
 from tests.support.world import hang
 
@@ -59,6 +62,28 @@ async def test_a_log_is_waited_for_until_its_node_has_noticed_the_worker(world, 
     _, log = await call("GET", "processes/chat/logs")
 
     assert [line["text"] for line in log["items"]] == ["quick"]
+
+
+async def test_a_line_of_9_mb_is_cut_and_a_last_line_needs_no_newline(world, kubernetes, call, resident):
+    pod = await started(world, call, resident)
+    on_its_node(kubernetes, pod, stamped("x" * 9_000_000, "after", "unfinished").removesuffix(b"\n"))
+
+    cut, *rest = (line["text"] for line in (await call("GET", "processes/chat/logs"))[1]["items"])
+
+    assert (cut[:2], cut[-6:], rest) == ("xx", "xx […]", ["after", "unfinished"])
+    assert len(cut) < 65 * 2**10
+
+
+async def test_of_more_than_one_call_reads_a_reader_gets_the_start_and_the_store_the_end(kubernetes):
+    pod = SimpleNamespace(namespace="default", name="chatty")
+    on_its_node(kubernetes, pod, stamped(*(letter * 3_000_000 for letter in "abc")))
+
+    async def letters(**options):
+        return [
+            line[-1:] for line in (await read_log(kubernetes.client(), "default", pod.name, **options)).splitlines()
+        ]
+
+    assert (await letters(), await letters(keep_end=True)) == ([b"a", b"b"], [b"b", b"c"])
 
 
 async def test_the_end_of_a_long_log_is_kept_and_marked_as_cut(world, call, resident):

@@ -174,11 +174,11 @@ async def test_a_worker_cannot_reach_another_processs_children(family):
 async def test_children_expire_after_the_roots_request_and_deletion_leaves_nothing_behind(family):
     await family.start("parent", input={"contract": "nap", "inputs": ["1m", "50m"]})
     await family.wait("1h49m")
-    assert await family.kernel.run(inventory.expired_children) == []
+    assert await inventory.expired_children(family.kernel) == []
     await family.wait("1m")
-    expired = await family.kernel.run(inventory.expired_children)
+    expired = await inventory.expired_children(family.kernel)
     assert len(expired) == 2
-    for name in ["parent", *(child.name for child in expired)]:
+    for name in ["parent", *(name for _, name in expired)]:
         await family.delete(name)
     await retention.purge(family.kernel)
     assert [await family.find(kind) for kind in (Process, Request, Entry)] == [[], [], []]

@@ -1,6 +1,7 @@
 """When the store is lost, nothing is run twice."""
 
 from e2e.harness import HOLD
+from e2e.harness.resources import Message, Process
 
 BOSS = """
     async def on_input(ctx, input):
@@ -38,3 +39,20 @@ def test_with_the_store_lost_finished_work_stands_and_the_rest_says_so(ns, relea
         run.reaches("Failed", "StateLost")
     assert (statuses(finished, answered), ns.pod_history.names()) == (before, pods)
     assert ns.process("anew", "echo", "anew").result() == "anew"
+
+
+def test_what_velero_restores_runs_only_once_it_is_created_again_without_the_label(ns, api):
+    restored = {"labels": {"velero.io/restore-name": "monday"}}
+    resident = ns.contract("ledger", LEDGER).resident()
+    resident.reaches("Idle")
+    api.call("PUT", resident.path, (known := resident.get()) | {"metadata": known["metadata"] | restored})
+    ns.create("AgentProcess", "paid", metadata=restored, spec={"contract": "ledger", "input": "again"})
+    ns.create("AgentMessage", "sent", metadata=restored, spec={"process": resident.name, "input": "again"})
+
+    for run in (process := Process(ns, "paid"), Message(ns, "sent")):
+        assert "without the label velero.io/restore-name" in run.reaches("Failed", "StateLost")["message"]
+    assert not ns.pod_history.names()
+    assert resident.ask("new") == ["new"]
+
+    process.delete()
+    assert ns.process("paid", "ledger", "anew").result() == ["anew"]

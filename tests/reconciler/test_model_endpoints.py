@@ -1,5 +1,8 @@
 """ModelEndpoints: who may use them, and how their use is counted."""
 
+import time
+
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.harness import Endpoint, eventually, store_key
@@ -8,6 +11,11 @@ from tests.support.simulation import Provider
 CALL = """
     async def on_input(ctx, input):
         return (await ctx.chat("Hello", model=input)).text
+"""
+NAP = """
+    async def on_input(ctx, input):
+        await ctx.sleep(input)
+        return (await ctx.chat("Hello")).text
 """
 NOWHERE = {"api": "OpenAI", "baseURL": "http://127.0.0.1:1/v1", "model": "never-called"}
 
@@ -54,3 +62,32 @@ def test_usage_shows_in_status_metrics_and_a_warning(ns, release):
     assert samples["procfab_model_usd_total", None] == 0.00025
     (event,) = eventually(lambda: [each for each in ns.list("Event") if each["reason"] == "BudgetLow"], "the warning")
     assert "850 of its 1000 tokens" in event["message"]
+
+
+@pytest.mark.parametrize("sleep", [8, 300], ids=["in its pod", "without a pod"])
+def test_a_sleeping_process_waits_for_an_endpoint_that_was_deleted(ns, sleep):
+    provider = Provider(ns, {"text": "hello"})
+    endpoint = provider.endpoint()
+    spec = endpoint.get()["spec"]
+    process = ns.contract("napper", NAP, capabilities={"models": [endpoint.name]}).run(sleep)
+    process.reaches("Hibernating", "Waiting")
+
+    endpoint.delete()
+    time.sleep(sleep + 120)
+
+    assert f'"{endpoint.name}" does not exist' in process.reaches("Hibernating", "ContractNotReady")["message"]
+    assert process.pods() == []
+    ns.api.create("ModelEndpoint", endpoint.name, spec=spec)
+    assert (process.result(), process.status["attempts"]) == ("hello", 1)
+
+
+def test_a_started_request_does_not_wait_for_an_endpoint_that_only_a_later_version_names(ns):
+    endpoint = Provider(ns, {"text": "hello"}).endpoint()
+    contract = ns.contract("napper", NAP, capabilities={"models": [endpoint.name]})
+    process = contract.run(20)
+    process.reaches("Hibernating", "Waiting")
+
+    contract.edit(capabilities={"models": ["absent"]})
+    contract.verdict("MissingReference")
+
+    assert process.result() == "hello"

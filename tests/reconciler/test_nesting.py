@@ -45,7 +45,7 @@ async def kopf_on_loopback(monkeypatch):
         monkeypatch.setattr(kopf_api, "request", lambda **_: client.get("/"))
         for name in ("get", "json"):
             monkeypatch.setattr(kopf_api, name, getattr(kopf_api, name))  # to have it put back
-        watching.guard_against_nesting()
+        watching.bound_reading()
         yield {"url": "/", "settings": None, "logger": None}
 
 

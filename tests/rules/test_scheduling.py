@@ -1,8 +1,10 @@
 import pytest
 
+from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Contract
 from procfab.rules import scheduling
+from procfab.rules.grants import missing
 from procfab.rules.scheduling import TRANSITIONS, Demand, State, Step
 from procfab.rules.snapshot import PodCapacity
 from tests.support.snapshots import contract_spec, pod, process, request, snapshot, turn
@@ -11,6 +13,8 @@ FULL = PodCapacity(pods=2, max_pods=2)
 WORKSPACE = contract_spec(worker={"workspace": {"size": "1Gi"}})
 SUSPENDED = process({"suspend": True})
 EDITED = Contract(id="n/c", version="v2", problem=None)
+WITH_MODEL = contract_spec(capabilities={"models": ["m"]})
+MODEL_GONE = Contract(id="n/c", version=None, problem=Cause("MissingReference", missing(MODEL_ENDPOINT, "m")))
 
 WITHOUT_A_POD = [  # the step with no pod, and the step in the queue
     ({}, Step.STAY, Step.LEAVE_QUEUE),
@@ -18,6 +22,7 @@ WITHOUT_A_POD = [  # the step with no pod, and the step in the queue
     ({"turn": turn(request(retry_at=5))}, Step.STAY, Step.LEAVE_QUEUE),
     ({"turn": turn(request(blocked_on="decision"))}, Step.STAY, Step.LEAVE_QUEUE),
     ({"turn": turn(request(started_at=None)), "contract": EDITED}, Step.STAY, Step.LEAVE_QUEUE),
+    ({"turn": turn(spec=WITH_MODEL), "contract": MODEL_GONE}, Step.STAY, Step.LEAVE_QUEUE),
     ({"turn": turn(spec=WORKSPACE), "old_pod_remains": True}, Step.STAY, Step.LEAVE_QUEUE),
     ({"turn": turn(), "old_pod_remains": True}, Step.TAKE_POD, Step.TAKE_POD),
     ({"turn": turn(), "capacity": PodCapacity(pods=2, max_pods=2, has_warm_pod=True)}, Step.TAKE_POD, Step.TAKE_POD),
@@ -28,6 +33,7 @@ WITHOUT_A_POD = [  # the step with no pod, and the step in the queue
 WITH_A_POD = [
     ({"process": SUSPENDED, "turn": turn(in_side_effect=True)}, Step.STAY),
     ({"process": SUSPENDED, "turn": turn()}, Step.RELEASE),
+    ({"turn": turn(spec=WITH_MODEL, parked=True), "contract": MODEL_GONE}, Step.RELEASE),
     ({"turn": turn(request(version="v2"))}, Step.RELEASE),
     ({"turn": turn(), "contract": EDITED, "capacity": PodCapacity(has_queue=True)}, Step.STAY),
     ({"pod": pod()}, Step.RELEASE),

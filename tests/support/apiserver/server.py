@@ -258,7 +258,8 @@ class ApiServer:
         lines = self.logs.get(request.name, b"").splitlines(keepends=True)
         since = request.query.get("sinceTime", "")[:19].encode()  # whole seconds
         lines = [line for line in lines if line >= since][-int(request.query.get("tailLines", 0)) :]
-        return b"".join(line if request.query.get("timestamps") else line.partition(b" ")[2] for line in lines)
+        log = b"".join(line if request.query.get("timestamps") else line.partition(b" ")[2] for line in lines)
+        return log[: int(request.query.get("limitBytes", len(log)))]
 
 
 def _at_version_of(change):

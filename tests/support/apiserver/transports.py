@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from types import SimpleNamespace
 
 import aiohttp
@@ -47,7 +47,19 @@ class InProcess:
         if self._server.is_away:
             raise aiohttp.ClientConnectionError("connection refused")
         status, reply = await self._server.handle(method, url, headers, b"" if body is None else _encoded(body))
-        return SimpleNamespace(status=status, read=lambda: asyncio.sleep(0, _encoded(reply)))
+        return SimpleNamespace(response=nullcontext(_Response(status, _encoded(reply))))
+
+
+class _Response:
+    def __init__(self, status, data):
+        self.status, self.content, self._data = status, self, data
+
+    async def read(self):
+        return await asyncio.sleep(0, self._data)
+
+    async def iter_chunked(self, size):
+        for start in range(0, len(self._data), size):
+            yield await asyncio.sleep(0, self._data[start : start + size])
 
 
 def _encoded(value):

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from procfab.kube import inputs
 from procfab.model import kinds
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
@@ -85,4 +86,5 @@ def _trimmed(kind: Kind, obj: Object) -> Object:
     spec = obj.get("spec", {})
     if kind is kinds.POD:
         spec = {"containers": [{"name": c["name"], "resources": c.get("resources", {})} for c in spec["containers"]]}
-    return {"metadata": metadata, "spec": spec, "status": obj.get("status", {})}
+    kept = {"metadata": metadata, "spec": spec, "status": obj.get("status", {})}
+    return kept | inputs.trim(obj) if spec and kind in (kinds.PROCESS, kinds.MESSAGE) else kept

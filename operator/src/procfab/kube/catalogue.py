@@ -19,7 +19,7 @@ from procfab.model import kinds
 from procfab.model.catalogue import Credential, Listing, ModelEndpointSpec, OAuth, ToolServerSpec
 from procfab.model.fields import Object, explain
 from procfab.model.kinds import Kind
-from procfab.rules.grants import closed
+from procfab.rules.grants import closed, missing
 
 L = TypeVar("L", bound=Listing)
 
@@ -65,7 +65,7 @@ class Catalogue:
         obj = self._cache.living(kind, "", name)
         if obj is None:
             self._parsed.pop((kind, name), None)
-            return f'{kind.name} "{name}" does not exist; an administrator can create it'
+            return missing(kind, name)
         if (kind, name) not in self._parsed or self._parsed[kind, name][0] is not obj:
             self._parsed[kind, name] = (obj, _parse(kind, name, obj))
         return self._parsed[kind, name][1]

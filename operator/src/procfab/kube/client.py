@@ -3,19 +3,22 @@
 import copy
 import json
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
 from kubernetes.aio.client import ApiClient
 
-from procfab.kube import nesting
+from procfab.kube import inputs
+from procfab.kube.outages import Outages
+from procfab.kube.paging import Pager
 from procfab.model.fields import Json, Object
 from procfab.model.kinds import Kind
 
 _TIMEOUT = 30
 _PAGE = 500
+_CHUNK = 256 * 2**10
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -40,8 +43,8 @@ def path_of(kind: Kind, namespace: str | None, name: str | None = None) -> str:
 
 class Client:
     def __init__(self, api: ApiClient, on_outage: Callable[[], None] = lambda: None) -> None:
-        """`on_outage` hears of each call that found no API server to answer it."""
-        self._on_outage = on_outage
+        """`on_outage` hears of each failed call that shows the API server to be away."""
+        self._outages = Outages(on_outage)
         self.calls = Counter(read=0, write=0, review=0)
         self._api: Any = api
         self._guard: Callable[[], None] | None = None
@@ -63,13 +66,17 @@ class Client:
     async def pages(
         self, kind: Kind, namespace: str | None, *, metadata_only: bool = False, **query: str
     ) -> AsyncIterator[Object]:
-        accept, more = _METADATA_ONLY if metadata_only else _JSON, {"limit": str(_PAGE)}
+        accept, pager = _METADATA_ONLY if metadata_only else _JSON, Pager(_PAGE)
+
+        def request(limit: int) -> AsyncGenerator[bytes, None]:
+            return self.stream("GET", path_of(kind, namespace), query=query | {"limit": str(limit)}, accept=accept)
+
         while True:
-            page = await self.call("GET", path_of(kind, namespace), query=query | more, accept=accept)
+            page: Object = inputs.loads(await pager.read(request))
             yield page
             if not page["metadata"].get("continue"):
                 return
-            more["continue"] = page["metadata"]["continue"]
+            query["continue"] = page["metadata"]["continue"]
 
     async def create(self, kind: Kind, body: Object) -> Object:
         namespace = body.get("metadata", {}).get("namespace")
@@ -119,7 +126,8 @@ class Client:
         content: str = _JSON,
         accept: str = _JSON,
     ) -> Object:
-        reply: Object = nesting.loads(await self.read(method, path, body, query=query, content=content, accept=accept))
+        """A large input is left out of the reply: see `inputs`."""
+        reply: Object = inputs.loads(await self.read(method, path, body, query=query, content=content, accept=accept))
         return reply
 
     async def read(
@@ -132,23 +140,41 @@ class Client:
         content: str = _JSON,
         accept: str = "*/*",
     ) -> bytes:
+        chunks = self.stream(method, path, body, query=query, content=content, accept=accept)
+        return b"".join([chunk async for chunk in chunks])
+
+    async def stream(
+        self,
+        method: str,
+        path: str,
+        body: Json = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content: str = _JSON,
+        accept: str = "*/*",
+    ) -> AsyncGenerator[bytes, None]:
+        """The reply as it arrives. A caller that stops early must close this."""
         self.calls["read" if method == "GET" else "review" if _is_review(path) else "write"] += 1
         headers = {"Accept": accept, "Content-Type": content, "User-Agent": "procfab"}
         await self._api.update_params_for_auth(headers, [], ["BearerToken"], path, method, None)
         url = self._api.configuration.host + path + (f"?{urlencode(query)}" if query else "")
         if self._guard and method != "GET":
             self._guard()
+        is_token_review = path.endswith("/tokenreviews")
         try:
-            response = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
-            data: bytes = await response.read()
+            reply = await self._api.call_api(method, url, headers, body, _request_timeout=_TIMEOUT)
+            async with reply.response as response:
+                if response.status in (502, 503, 504):
+                    self._outages.note_failure(is_token_review=is_token_review)
+                else:
+                    self._outages.note_answer()
+                if response.status >= 300:
+                    raise ApiError(response.status, _words(await response.read()))
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    yield chunk
         except (aiohttp.ClientError, TimeoutError) as error:
-            self._on_outage()
+            self._outages.note_failure(is_token_review=is_token_review)
             raise ApiError(0, f"the API server cannot be reached: {error!r}") from error
-        if response.status in (502, 503, 504):
-            self._on_outage()
-        if response.status >= 300:
-            raise ApiError(response.status, _words(data))
-        return data
 
 
 def _is_review(path: str) -> bool:

@@ -1,19 +1,21 @@
 """Fills the cache: kopf brings the changes, and lists bring the start and what the watch missed."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import AsyncGenerator, Callable, Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import parse_qsl, urlencode
 
 import kopf
 from kopf._cogs.clients import api as kopf_api
 from kopf._cogs.structs.references import Insights
 from kubernetes.aio.client import Configuration
 
-from procfab.kube import nesting
+from procfab.kube import inputs
 from procfab.kube.cache import Cache, version_of
 from procfab.kube.client import Client
+from procfab.kube.paging import Pager
 from procfab.model import kinds
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
@@ -53,7 +55,7 @@ async def watch(
 
     Only `on.event` is used: kopf's other handlers write annotations and finalizers to users' objects.
     """
-    guard_against_nesting()
+    bound_reading()
     registry = kopf.OperatorRegistry()
     for kind in watched:
         _feed(registry, cache, kind)
@@ -94,14 +96,27 @@ async def watch(
         await asyncio.wait(tasks)
 
 
-def guard_against_nesting() -> None:
-    """kopf has no setting for its parser, so its two uses of one are replaced: for watches, and for lists."""
+def bound_reading() -> None:
+    """kopf has no setting for its parser or for a page's bytes, so its reading of watches and lists is replaced."""
+    pagers: dict[str, Pager] = {}
 
     async def get(url: str, **options: Any) -> Any:
-        async with await kopf_api.request(method="get", url=url, **options) as response:
-            return nesting.loads(await response.read())
+        path, _, encoded = url.partition("?")
+        query = dict(parse_qsl(encoded))
 
-    vars(kopf_api).update(json=nesting, get=get)
+        async def request(limit: int | None) -> AsyncGenerator[bytes, None]:
+            address = f"{path}?{urlencode(query | {'limit': str(limit)})}" if limit else url
+            async with await kopf_api.request(method="get", url=address, **options) as response:
+                async for chunk in response.content.iter_any():
+                    yield chunk
+
+        if "limit" not in query:
+            return inputs.loads(b"".join([chunk async for chunk in request(None)]))
+        if "continue" not in query:
+            pagers[path] = Pager(int(query["limit"]))
+        return inputs.loads(await pagers[path].read(request))
+
+    vars(kopf_api).update(json=inputs, get=get)
 
 
 async def _require_every_kind(insights: Insights, watched: Collection[Kind]) -> None:

@@ -13,7 +13,7 @@ _OURS = f"{names.MANAGED_BY_LABEL}={names.MANAGER},{names.CONTRACT_LABEL}"
 async def sweep(cluster: Cluster) -> None:
     # A pod's record commits before its account is created, so the accounts must be listed first.
     found = [obj for scope in cluster.kernel.settings.namespaces or [""] for obj in await _list(cluster, scope)]
-    recorded = await cluster.kernel.run(inventory.pod_ids)
+    recorded = await inventory.pod_ids(cluster.kernel)
     for account in filter(_awaits_its_pod, found):
         namespace, name = place_of(account)
         if f"{namespace}/{name}" not in recorded:

@@ -15,25 +15,18 @@ from procfab.kernel.observe.restore_check import StatusRevision, StoredRevision
 from procfab.kube.cache import Cache
 from procfab.model import kinds
 from procfab.model.fields import Object
-from procfab.model.names import ID_ANNOTATION
+from procfab.model.names import ID_ANNOTATION, RESTORE_LABEL
 from procfab.model.reasons import Phase
 
 log = logging.getLogger(__name__)
 
 
 async def audit(kernel: Kernel, cache: Cache, fill_cache: Callable[[], Awaitable[None]]) -> None:
-    before, children = await kernel.run(
-        lambda work: (restore_check.stored_revisions(work), restore_check.known_children(work))
-    )
+    before, children = await restore_check.stored_processes(kernel)
     await fill_cache()
     objects, messages = cache.all(kinds.PROCESS), cache.all(kinds.MESSAGE)
-    stored_revisions, known_children, unanswered = await kernel.run(
-        lambda work: (
-            restore_check.stored_revisions(work),
-            restore_check.known_children(work),
-            restore_check.open_messages(work),
-        )
-    )
+    stored_revisions, known_children = await restore_check.stored_processes(kernel)
+    unanswered = await restore_check.open_messages(kernel)
     statuses = {id: status_revision(obj, kernel.store_id) for obj in objects if (id := _id_in(stored_revisions, obj))}
     behind = {id for id, status in statuses.items() if stored_revisions[id].is_behind(status)}
     behind |= {id for each in messages if _has_ended(each) and (id := unanswered.get(each["metadata"]["uid"]))}
@@ -55,6 +48,10 @@ async def audit(kernel: Kernel, cache: Cache, fill_cache: Callable[[], Awaitable
 def status_revision(obj: Object, store_id: str) -> StatusRevision:
     status = obj["status"]
     return StatusRevision(status.get("revision"), status.get("store", store_id) != store_id, _has_ended(obj))
+
+
+def is_restored(obj: Object) -> bool:
+    return RESTORE_LABEL in obj["metadata"].get("labels", {})
 
 
 def _has_ended(obj: Object) -> bool:

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from procfab.fairness.pacing import paced
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.engine.kernel import Kernel
+from procfab.kube import inputs
 from procfab.kube.cache import Cache, place_of
 from procfab.kube.catalogue import Catalogue
-from procfab.kube.client import ApiError, Client
+from procfab.kube.client import ApiError, Client, path_of
+from procfab.model import scanning
 from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
+from procfab.model.values import Checked
 from procfab.reconciler.network import Network
 from procfab.reconciler.rights import Rights
 
@@ -64,6 +68,21 @@ class Cluster:
             self.cache.drop(kind, obj)
         else:
             self.cache.put(kind, fresh)
+
+    async def fetch_input(self, kind: Kind, obj: Object) -> tuple[Object, Checked | None] | None:
+        """What the cache omits: the object as it is now, and apart from it its `spec.input`.
+
+        None if it is gone, or another has its name. The cache then drops it, which brings another pass.
+        """
+        try:
+            whole, input = inputs.split(await self.client.read("GET", path_of(kind, *place_of(obj))))
+            if whole["metadata"]["uid"] == obj["metadata"]["uid"]:
+                return {"status": {}} | whole, None if input is None else await paced(scanning.checked(input))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        self.cache.drop(kind, obj)
+        return None
 
     async def delete_at(self, kind: Kind, obj: Object, time: float | None) -> float | None:
         """Deletes the object if its time has come; otherwise returns how long it has left."""

@@ -28,6 +28,7 @@ from procfab.reconciler.listings import Listings
 from procfab.reconciler.messages import Messages
 from procfab.reconciler.processes import Processes
 from procfab.reconciler.queue import Queue
+from procfab.reconciler.references import References
 from procfab.rules import failure
 from procfab.rules.grants import all_tools
 from procfab.rules.pools import REFILL_DELAY
@@ -35,7 +36,6 @@ from procfab.store.connection import StoreError
 from procfab.validator.helper import NoHelper
 from procfab.validator.lanes import StillValidating, impatiently
 
-_REFERENCES = {"delegates", "specialists", "models", "tools"}
 _WORKERS = 12  # they mostly wait for the API server
 # Or each message and each model call would write a status or several. The more are busy, the longer each waits.
 _MIN_DEBOUNCE, _MAX_DEBOUNCE = 1.0, 5.0
@@ -75,6 +75,7 @@ class Reconciler:
         self._processes = Processes(cluster, self._contracts)
         self._messages = Messages(cluster, self._contracts)
         self._listings = Listings(cluster, self.queue.add)
+        self._references = References()
         self._missed_notifications = asyncio.Event()
 
     def __enter__(self) -> Self:
@@ -82,6 +83,9 @@ class Reconciler:
         cluster = self._cluster
         for message in cluster.cache.all(kinds.MESSAGE):
             self._messages.track(None, message)
+        for kind in (kinds.CONTRACT, kinds.PROCESS):
+            for obj in cluster.cache.all(kind):
+                self._references.track(kind, None, obj)
         cluster.cache.listeners.append(self._on_object)
         cluster.kernel.subscribers.append(self._on_notifications)
         return self
@@ -107,7 +111,8 @@ class Reconciler:
                 tasks.create_task(self.queue.serve(self._reconcile))
             tasks.create_task(timers.keep(self._cluster.kernel))
             tasks.create_task(every(_RESYNC_EVERY, self._resync))
-            tasks.create_task(every(_SWEEP_EVERY, self._sweep))
+            for job in (self._expire_children, self._delete_stray_pods, partial(retention.purge, self._cluster.kernel)):
+                tasks.create_task(every(_SWEEP_EVERY, job))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
                 tasks.create_task(every(_SWEEP_REACH_EVERY, sweep, first=1.0))
             tasks.create_task(every(_SWEEP_ACCOUNTS_EVERY, partial(accounts.sweep, self._cluster), first=_SWEEP_EVERY))
@@ -162,13 +167,13 @@ class Reconciler:
         namespace, name = place_of(change.obj)
         self._add(change.kind, namespace, name)
         if change.is_edit:
-            self._recheck_referrers(namespace or None)
+            self._recheck_referrers(change)
 
     def _on_process(self, change: _Change) -> None:
         namespace, name = place_of(change.obj)
         (self._add_debounced if _is_echo(change) else self._add)(kinds.PROCESS, namespace, name)
-        if change.is_edit and change.obj["spec"].get("type") == "Specialist":
-            self._recheck_referrers(namespace)
+        if change.is_edit and _is_or_was_specialist(change):
+            self._recheck_referrers(change)
 
     def _on_message(self, change: _Change) -> None:
         self._messages.track(change.old, change.new)
@@ -191,11 +196,10 @@ class Reconciler:
         elif contract := metadata.get("labels", {}).get(CONTRACT_LABEL):
             self._add(kinds.CONTRACT, metadata["namespace"], contract)
 
-    def _recheck_referrers(self, namespace: str | None) -> None:
-        for contract in self._cluster.cache.all(kinds.CONTRACT, namespace):
-            spec = contract["spec"]
-            if spec.get("hooks") or spec.get("capabilities", {}).keys() & _REFERENCES:
-                self._add(kinds.CONTRACT, *place_of(contract))
+    def _recheck_referrers(self, change: _Change) -> None:
+        self._references.track(change.kind, change.old, change.new)
+        for key in self._references.dependents(Key(change.kind, *place_of(change.obj))):
+            self._add(key.kind, key.namespace, key.name)
 
     def _on_notifications(self, notifications: list[Notification]) -> None:
         for topic, subject, can_wait in notifications:
@@ -217,24 +221,27 @@ class Reconciler:
             raise
 
     async def _add_everything(self) -> None:
-        known = await self._cluster.kernel.run(inventory.names)
+        known = await inventory.names(self._cluster.kernel)
         for kind, handling in WATCHED.items():
             if handling.reconcile:
                 for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *handling.recorded(known)):
                     self._add(kind, namespace, name)
 
-    async def _sweep(self) -> None:
-        kernel, client = self._cluster.kernel, self._cluster.client
-        for child in await kernel.run(inventory.expired_children):
-            self._add(kinds.PROCESS, child.namespace, child.name)
+    async def _expire_children(self) -> None:
+        for namespace, name in await inventory.expired_children(self._cluster.kernel):
+            self._add(kinds.PROCESS, namespace, name)
+
+    async def _delete_stray_pods(self) -> None:
         # A pod's record commits before the pod is created, so the pods must be listed first.
         pods = self._cluster.cache.all(kinds.POD)
-        recorded = await kernel.run(inventory.pod_ids)
+        recorded = await inventory.pod_ids(self._cluster.kernel)
         for pod in pods:
             namespace, name = place_of(pod)
             if f"{namespace}/{name}" not in recorded and not pod["metadata"].get("deletionTimestamp"):
-                await client.delete(kinds.POD, namespace, name, uid=pod["metadata"]["uid"])
-        await retention.purge(kernel)
+                try:
+                    await self._cluster.client.delete(kinds.POD, namespace, name, uid=pod["metadata"]["uid"])
+                except ApiError as error:
+                    log.warning("stray pod %s/%s cannot be deleted yet: %s", namespace, name, error)
 
 
 @dataclass(frozen=True)
@@ -267,6 +274,10 @@ _KIND_OF_TOPIC = {handling.topic: kind for kind, handling in WATCHED.items() if 
 
 def _edition(obj: Object | None) -> tuple[str, int] | None:
     return (obj["metadata"]["uid"], obj["metadata"]["generation"]) if obj else None
+
+
+def _is_or_was_specialist(change: _Change) -> bool:
+    return any(obj["spec"].get("type") == "Specialist" for obj in (change.old, change.new) if obj)
 
 
 def _bearing(pod: Object) -> tuple[object, ...]:

@@ -142,7 +142,7 @@ class Pods:
             if pod.seen_at is not None and not is_noticed(obj) and patience > 0:
                 return min(patience, 1)
             with suppress(NotNoticed):
-                if log := await read_log(self._client, pod.namespace, pod.name):
+                if log := await read_log(self._client, pod.namespace, pod.name, keep_end=True):
                     await self._kernel.run(logs.keep, pod, log)
             self._logged.add(pod.id)
         if obj and not obj["metadata"].get("deletionTimestamp"):

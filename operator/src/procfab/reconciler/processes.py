@@ -14,7 +14,7 @@ from procfab.kernel.observe.processes import ObservedProcess
 from procfab.kernel.query import statuses
 from procfab.kernel.query.statuses import ProcessView
 from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.kube import manifests
+from procfab.kube import inputs, manifests
 from procfab.kube.cache import place_of
 from procfab.kube.client import ApiError
 from procfab.kube.manifests import Owner
@@ -24,8 +24,8 @@ from procfab.model.names import ID_ANNOTATION, STAGED_INPUT_ANNOTATION
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Process
-from procfab.model.values import printable
-from procfab.reconciler.audit import status_revision
+from procfab.model.values import Checked, printable
+from procfab.reconciler.audit import is_restored, status_revision
 from procfab.reconciler.cluster import Cluster, end_of_ttl, soonest
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.pods import Pods
@@ -55,8 +55,10 @@ class Processes:
         seen = _observed(obj, kernel.store_id) if obj else None
         if seen and seen.status_revision.revision is None and seen.child_id is None:
             await self._contracts.refresh(namespace, seen.spec.contract)
-        delays = [await self._follow(view, obj) for view in await kernel.run(_observe, namespace, name, seen)]
-        return soonest(*delays)
+        views = await kernel.run(_observe, namespace, name, seen)
+        if views is None and obj and (fetched := await self._cluster.fetch_input(kinds.PROCESS, obj)):
+            views = await kernel.run(_observe, namespace, name, _observed(fetched[0], kernel.store_id, fetched[1]))
+        return soonest(*[await self._follow(view, obj) for view in views or ()])
 
     async def _follow(self, view: ProcessView, obj: Object | None) -> float | None:
         process = view.process
@@ -132,7 +134,10 @@ def _is_about_to_start(view: ProcessView) -> bool:
     return [(pod.uid, pod.problem, pod.fenced_at) for pod, _ in view.pods] == [(None, None, None)]
 
 
-def _observe(work: UnitOfWork, namespace: str, name: str, seen: ObservedProcess | None) -> list[ProcessView]:
+def _observe(work: UnitOfWork, namespace: str, name: str, seen: ObservedProcess | None) -> list[ProcessView] | None:
+    """None if the store needs an input that the cache omits."""
+    if seen and processes.needs_omitted(work, seen):
+        return None
     if seen:
         processes.observe(work, seen)
     else:
@@ -141,7 +146,7 @@ def _observe(work: UnitOfWork, namespace: str, name: str, seen: ObservedProcess 
     return statuses.named(work, namespace, name)
 
 
-def _observed(obj: Object, store_id: str) -> ObservedProcess:
+def _observed(obj: Object, store_id: str, input: Checked | None = None) -> ObservedProcess:
     metadata = obj["metadata"]
     try:
         spec, fault = ProcessSpec.model_validate(obj["spec"]), None
@@ -159,4 +164,8 @@ def _observed(obj: Object, store_id: str) -> ObservedProcess:
         child_id=metadata.get("annotations", {}).get(ID_ANNOTATION),
         staged=metadata.get("annotations", {}).get(STAGED_INPUT_ANNOTATION),
         status_revision=status_revision(obj, store_id),
+        is_restored=is_restored(obj),
+        input=input,
+        omits_input=inputs.INPUT in inputs.omitted(obj),
+        omits_schedule_input=inputs.SCHEDULE_INPUT in inputs.omitted(obj),
     )

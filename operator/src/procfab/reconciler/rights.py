@@ -72,7 +72,7 @@ class Rights:
             places = [(kind, "") for kind in (kinds.CLUSTER_BINDING, kinds.BINDING, kinds.CLUSTER_ROLE, kinds.ROLE)]
         # A pod's record commits before its rights are made, so they must be listed first.
         found = [(kind, obj) for kind, namespace in places for obj in await self._ours(kind, namespace)]
-        living = await self._kernel.run(inventory.unfenced_pod_ids) if found else set()
+        living = await inventory.unfenced_pod_ids(self._kernel) if found else set()
         for kind, obj in found:
             namespace, name = place_of(obj)
             if "/".join(name.split(":")[1:]) not in living:

@@ -47,7 +47,7 @@ def _turn(s: Snapshot, turn: Turn) -> tuple[Phase, Cause]:
     if turn.request.retry_at is not None:
         message = f"attempt {turn.request.attempts} failed and will be retried: {turn.request.feedback}"
         return Phase.HIBERNATING, Cause(Reason.BACKING_OFF, message)
-    if s.awaits_admission and s.contract_problem:
+    if (s.awaits_admission or s.awaits_model) and s.contract_problem:
         return Phase.HIBERNATING, s.contract_problem
     if s.process.queued:
         return Phase.HIBERNATING, Cause(Reason.QUEUED, "it waits for a sibling to end, under its parent's maxParallel")

@@ -99,6 +99,15 @@ def bad_listing(
     return None
 
 
+def missing(kind: Kind, name: str) -> str:
+    return f'{kind.name} "{name}" does not exist; an administrator can create it'
+
+
+def lacks_a_model_of(spec: ContractSpec, problem: Cause) -> bool:
+    """Whether a contract's problem is that a ModelEndpoint which `spec` grants does not exist."""
+    return problem.message.endswith(tuple(missing(MODEL_ENDPOINT, model) for model in spec.capabilities.models))
+
+
 def closed(kind: Kind, name: str, namespace: str) -> str:
     return (
         f'{kind.name} "{name}" is not open to namespace "{namespace}"; an administrator can add it to spec.namespaces'

@@ -70,6 +70,7 @@ _SUSPENDED_IN_STEP = Condition(
     lambda s: s.process.spec.suspend and s.turn is not None and s.turn.in_side_effect,
 )
 _SUSPENDED = Condition("it is suspended", lambda s: s.process.spec.suspend)
+_MODEL_MISSING = Condition("no turn is under way, and one of its ModelEndpoints is gone", lambda s: s.awaits_model)
 _TURN_OF_OTHER_VERSION = Condition(
     "a turn is due under another version of the contract",
     lambda s: s.turn is not None and s.turn_is_due and _pod_is_not_of(s, s.turn.request.version),
@@ -104,6 +105,7 @@ TRANSITIONS: dict[State, tuple[tuple[Condition, Step], ...]] = {
     State.HAS_POD: (
         (_SUSPENDED_IN_STEP, Step.STAY),
         (_SUSPENDED, Step.RELEASE),
+        (_MODEL_MISSING, Step.RELEASE),
         (_TURN_OF_OTHER_VERSION, Step.RELEASE),
         (_TURN, Step.STAY),
         (_NOT_IDLE, Step.RELEASE),

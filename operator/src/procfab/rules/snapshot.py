@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from procfab.model.contract import ContractSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, Contract, Decision, Entry, MailboxEvent, Pod, Process, Request
+from procfab.rules.grants import lacks_a_model_of
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,13 @@ class Snapshot:
         return self.contract_problem is not None or self.turn.request.version != self.contract_version
 
     @property
+    def awaits_model(self) -> bool:
+        """A started request keeps its version of the contract, but no version can run without its ModelEndpoints."""
+        if self.turn is None or self.turn.spec is None or (self.turn_is_in_pod and not self.turn.event.parked):
+            return False
+        return bool(self.contract and self.contract.problem and lacks_a_model_of(self.turn.spec, self.contract.problem))
+
+    @property
     def contract_version(self) -> str | None:
         return self.contract.version if self.contract else None
 
@@ -90,7 +98,7 @@ class Snapshot:
             return False
         if self.process.uid is None or self.turn.request.blocked_on:  # its pod needs an owner, and perhaps a person
             return False
-        return not (self.awaits_admission or self.process.spec.suspend or self.process.queued)
+        return not (self.awaits_admission or self.awaits_model or self.process.spec.suspend or self.process.queued)
 
     @property
     def turn_is_in_pod(self) -> bool:

@@ -81,7 +81,7 @@ class Metrics(Collector):
 
     async def render(self) -> bytes:
         try:
-            self._gauges = _gauges(await self._kernel.run(gauges.take), self._contracts())
+            self._gauges = _gauges(await gauges.take(self._kernel), self._contracts())
         except StoreError as error:  # the rest is needed most just then
             log.warning("the gauges are left out of this scrape: %s", error)
             self._gauges = []

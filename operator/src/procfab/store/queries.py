@@ -107,14 +107,6 @@ def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, mos
     )
 
 
-def mailbox_depths(tx: Transaction) -> list[Any]:
-    """Rows of namespace, contract and the number of events not yet acknowledged."""
-    return tx.query(
-        "SELECT p.namespace, p.contract, count(*) FROM events e JOIN processes p ON p.id = e.process"
-        " GROUP BY p.namespace, p.contract"
-    )
-
-
 def unused_versions(tx: Transaction) -> list[str]:
     """Contract versions that no contract, pod, open request, payer of one or parent of a living hook runs under."""
     rows = tx.query(
@@ -182,11 +174,3 @@ def spent_since(tx: Transaction, contract: str, time: float) -> list[int]:
         time,
     )
     return [int(each or 0) for each in sums]
-
-
-def open_decisions(tx: Transaction) -> list[Any]:
-    """Rows of namespace, contract and the number of decisions that wait for a person."""
-    return tx.query(
-        "SELECT p.namespace, p.contract, count(*) FROM decisions d JOIN processes p ON p.id = d.process"
-        " WHERE d.closed_at IS NULL GROUP BY p.namespace, p.contract"
-    )

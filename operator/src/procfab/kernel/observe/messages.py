@@ -8,7 +8,7 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import Json
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Process, Request, Role
-from procfab.model.values import BadValue, encode
+from procfab.model.values import BadValue, Checked, encode
 
 
 @dataclass(frozen=True)
@@ -17,17 +17,22 @@ class ObservedMessage:
 
     name: str
     uid: str
-    input: Json
+    input: Json | Checked
 
 
-def accept(work: UnitOfWork, namespace: str, name: str, uid: str, batch: list[ObservedMessage]) -> None:
-    """Gives each message a request, in order, if the process with that UID is known. A refusal is recorded too."""
-    process = work.tx.first(Process, namespace=namespace, name=name, uid=uid, deleted=False)
+def recipient(work: UnitOfWork, namespace: str, name: str, uid: str) -> Process | None:
+    return work.tx.first(Process, namespace=namespace, name=name, uid=uid, deleted=False)
+
+
+def accept(work: UnitOfWork, namespace: str, name: str, uid: str, batch: list[ObservedMessage]) -> bool:
+    """Gives each message a request, in order; a refusal is recorded too. False if that process is not known."""
+    process = recipient(work, namespace, name, uid)
     if process is None:
-        return
+        return False
     for observed in batch:
         if not work.tx.exists(Request, id=observed.uid):
             _accept(work, process, observed).message = f"{namespace}/{observed.name}"
+    return True
 
 
 def _accept(work: UnitOfWork, process: Process, observed: ObservedMessage) -> Request:

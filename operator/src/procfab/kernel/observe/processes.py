@@ -9,7 +9,7 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Process, Request, Role
-from procfab.model.values import BadValue, encode, printable
+from procfab.model.values import BadValue, Checked, encode, printable
 
 _STAGED_INPUT_GONE = Cause(
     Reason.INVALID_INPUT,
@@ -30,6 +30,25 @@ class ObservedProcess:
     child_id: str | None = None  # the kernel made it, under this id
     staged: str | None = None  # the API made it, and left its input in the store
     status_revision: StatusRevision = field(default_factory=StatusRevision)
+    is_restored: bool = False  # from a backup of the cluster
+    input: Checked | None = None  # a large one, in place of `spec.input`
+    omits_input: bool = False
+    omits_schedule_input: bool = False
+
+
+def needs_omitted(work: UnitOfWork, seen: ObservedProcess) -> bool:
+    """Whether `observe` would record a part that `seen` omits."""
+    if not (seen.omits_input or seen.omits_schedule_input):
+        return False
+    process = work.tx.first(Process, namespace=seen.namespace, name=seen.name, uid=seen.uid)
+    if process:
+        return seen.omits_schedule_input and seen.generation > process.generation
+    return seen.omits_schedule_input or not (_has_run_before(seen) or seen.is_restored)
+
+
+def _has_run_before(seen: ObservedProcess) -> bool:
+    """Under some store, which wrote its status or spawned it."""
+    return seen.status_revision.revision is not None or bool(seen.child_id)
 
 
 def observe(work: UnitOfWork, seen: ObservedProcess) -> Process:
@@ -90,8 +109,11 @@ def _create(work: UnitOfWork, seen: ObservedProcess) -> Process:
             blocked=seen.fault,
         )
     )
-    if seen.status_revision.revision is not None or seen.child_id:
+    if _has_run_before(seen):
         restore_check.give_up(work, process.id, {process.id: seen.status_revision})
+        return process
+    if seen.is_restored:
+        endings.end_process(work, process, restore_check.RESTORED)
         return process
     alarms.reschedule(work, process)
     _take_input(work, process, seen)
@@ -100,7 +122,7 @@ def _create(work: UnitOfWork, seen: ObservedProcess) -> Process:
 
 def _take_input(work: UnitOfWork, process: Process, seen: ObservedProcess) -> None:
     staged = staged_inputs.collect(work, seen.namespace, seen.name, seen.staged)
-    is_written = "input" in seen.spec.model_fields_set
+    is_written = seen.input is not None or "input" in seen.spec.model_fields_set
     if seen.spec.type.takes_messages and not (seen.staged or is_written):
         return
     request = requests.record(work, process, Role.OWN, id=children.first_request(process))
@@ -112,7 +134,7 @@ def _take_input(work: UnitOfWork, process: Process, seen: ObservedProcess) -> No
         endings.end_request(work, request, _STAGED_INPUT_GONE)
     else:
         try:
-            requests.deliver(work, request, encode(seen.spec.input, "spec.input"))
+            requests.deliver(work, request, encode(seen.input or seen.spec.input, "spec.input"))
         except BadValue as error:
             endings.end_request(work, request, Cause(Reason.INVALID_INPUT, str(error)))
 

@@ -7,17 +7,26 @@ child would try again, against a budget that has forgotten what was spent.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.lifecycle import endings
+from procfab.kernel.observe.scans import Scan, rows
 from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.model.names import RESTORE_LABEL
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Process, Request
-from procfab.store.transaction import SET
 
 STATE_LOST = Cause(
     Reason.STATE_LOST,
     "the operator's store was lost, or restored from an older backup, so it is not known how far this got; "
     "create it again if it should run",
 )
+RESTORED = Cause(
+    Reason.STATE_LOST,
+    "it was restored from a backup of the cluster without its status, so it may have run already; "
+    f"if it should run, create it again without the label {RESTORE_LABEL}",
+)
+_PROCESSES = Scan("id, namespace, uid, revision, finished_at, frozen, deleted, parent", "processes")
+_MESSAGES = Scan("id, process, finished_at", "requests", key=("message", "id"), where="message IS NOT NULL")
 
 
 @dataclass(frozen=True)
@@ -52,23 +61,20 @@ def stored_revision(process: Process) -> StoredRevision:
     return StoredRevision(process.namespace, process.uid, process.revision, process.phase.final, process.frozen)
 
 
-def stored_revisions(work: UnitOfWork) -> dict[str, StoredRevision]:
-    """Of every process that has not been deleted, by id."""
-    rows = work.tx.count_by(Process, "id, namespace, uid, revision, finished_at, frozen", deleted=False)
-    return {
-        id: StoredRevision(namespace, uid, revision, finished_at is not None, bool(frozen))
-        for id, namespace, uid, revision, finished_at, frozen, _ in rows
-    }
+async def stored_processes(kernel: Kernel) -> tuple[dict[str, StoredRevision], set[str]]:
+    """The revision of every process that has not been deleted, by id; and the ids of all children, deleted or not."""
+    revisions, children = {}, set()
+    async for id, namespace, uid, revision, finished_at, frozen, deleted, parent in rows(kernel, _PROCESSES):
+        if not deleted:
+            revisions[id] = StoredRevision(namespace, uid, revision, finished_at is not None, bool(frozen))
+        if parent is not None:
+            children.add(id)
+    return revisions, children
 
 
-def known_children(work: UnitOfWork) -> set[str]:
-    """The deleted ones too."""
-    return {id for id, _ in work.tx.count_by(Process, "id", parent=SET)}
-
-
-def open_messages(work: UnitOfWork) -> dict[str, str]:
+async def open_messages(kernel: Kernel) -> dict[str, str]:
     """The process of each AgentMessage that has not ended, by the message's UID."""
-    return {id: process for id, process, _ in work.tx.count_by(Request, "id, process", message=SET, finished_at=None)}
+    return {id: process async for id, process, finished_at in rows(kernel, _MESSAGES) if finished_at is None}
 
 
 def give_up(work: UnitOfWork, id: str, statuses: Mapping[str, StatusRevision]) -> None:

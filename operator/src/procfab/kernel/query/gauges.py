@@ -4,9 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.records import Pod, Process
-from procfab.store import queries
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.observe.scans import Scan, rows
+
+_PROCESSES = Scan("namespace, contract, phase, deleted", "processes")
+_PODS = Scan("namespace, contract, uid, fenced_at, seen_at, process, idle_since", "pods")
+_EVENTS = Scan("p.namespace, p.contract", "events e JOIN processes p ON p.id = e.process", key=("e.id",))
+_DECISIONS = Scan(
+    "p.namespace, p.contract",
+    "decisions d JOIN processes p ON p.id = d.process",
+    key=("d.namespace", "d.created_at", "d.id"),
+    where="d.closed_at IS NULL",
+)
 
 
 @dataclass(frozen=True)
@@ -19,21 +28,29 @@ class Gauges:
     decisions: list[Any]
 
 
-def take(work: UnitOfWork) -> Gauges:
-    pods = Counter((pod.namespace, pod.contract, _state(pod)) for pod in work.tx.find(Pod) if pod.uid)
-    return Gauges(
-        processes=work.tx.count_by(Process, "namespace, contract, phase", deleted=False),
-        pods=[(*labels, count) for labels, count in pods.items()],
-        mailboxes=queries.mailbox_depths(work.tx),
-        decisions=queries.open_decisions(work.tx),
-    )
+async def take(kernel: Kernel) -> Gauges:
+    processes: Counter[tuple[str, ...]] = Counter()
+    async for namespace, contract, phase, deleted in rows(kernel, _PROCESSES):
+        processes[namespace, contract, phase] += not deleted
+    pods: Counter[tuple[str, ...]] = Counter()
+    async for namespace, contract, uid, *facts in rows(kernel, _PODS):
+        pods[namespace, contract, _state(*facts)] += uid is not None
+    counts = (processes, pods, await _count(kernel, _EVENTS), await _count(kernel, _DECISIONS))
+    return Gauges(*([(*labels, count) for labels, count in each.items() if count] for each in counts))
 
 
-def _state(pod: Pod) -> str:
-    if pod.fenced_at is not None:
+async def _count(kernel: Kernel, scan: Scan) -> Counter[tuple[str, ...]]:
+    counts: Counter[tuple[str, ...]] = Counter()
+    async for labels in rows(kernel, scan):
+        counts[labels] += 1
+    return counts
+
+
+def _state(fenced_at: float | None, seen_at: float | None, process: str | None, idle_since: float | None) -> str:
+    if fenced_at is not None:
         return "stopping"
-    if pod.seen_at is None:
+    if seen_at is None:
         return "starting"
-    if pod.process is None:
+    if process is None:
         return "warm"
-    return "busy" if pod.idle_since is None else "idle"
+    return "busy" if idle_since is None else "idle"

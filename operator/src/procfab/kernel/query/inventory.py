@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 
+from procfab.kernel.engine.kernel import Kernel
+from procfab.kernel.observe.scans import Scan, rows
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.contract import ContractSpec
-from procfab.model.records import Contract, Pod, Process, Request
-from procfab.store.transaction import SET, at_most
+from procfab.model.records import Contract, Pod
+
+_CONTRACTS = Scan("id", "contracts")
+_PROCESSES = Scan("namespace, name, deleted", "processes")
+_MESSAGES = Scan("message", "requests", key=("message",), where="message IS NOT NULL")
+_POD_OWNERS = Scan("w.namespace, w.contract, p.name", "pods w LEFT JOIN processes p ON p.id = w.process", key=("w.id",))
+_PODS = Scan("id, fenced_at", "pods")
+_EXPIRED = Scan("namespace, name, finished_at", "processes", ("delete_at", "id"), "deleted = ? AND delete_at <= ?")
 
 
 @dataclass(frozen=True)
@@ -17,16 +25,15 @@ class Names:
     messages: list[tuple[str, str]]
 
 
-def names(work: UnitOfWork) -> Names:
-    tx = work.tx
-    with_pods = [work.process(id) for id, _ in tx.count_by(Pod, "process", process=SET)]
-    return Names(
-        contracts=[_split(id) for id, _ in tx.count_by(Contract, "id")]
-        + [(namespace, name) for namespace, name, _ in tx.count_by(Pod, "namespace, contract", process=None)],
-        processes=[(namespace, name) for namespace, name, _ in tx.count_by(Process, "namespace, name", deleted=False)]
-        + [(process.namespace, process.name) for process in with_pods],
-        messages=[_split(id) for id, _ in tx.count_by(Request, "message", message=SET)],
+async def names(kernel: Kernel) -> Names:
+    found = Names(
+        contracts=[_split(id) async for (id,) in rows(kernel, _CONTRACTS)],
+        processes=[(namespace, name) async for namespace, name, deleted in rows(kernel, _PROCESSES) if not deleted],
+        messages=[_split(id) async for (id,) in rows(kernel, _MESSAGES)],
     )
+    async for namespace, contract, process in rows(kernel, _POD_OWNERS):
+        (found.processes if process else found.contracts).append((namespace, process or contract))
+    return found
 
 
 def _split(id: str) -> tuple[str, str]:
@@ -34,16 +41,17 @@ def _split(id: str) -> tuple[str, str]:
     return namespace, name
 
 
-def expired_children(work: UnitOfWork) -> list[Process]:
-    return work.tx.find(Process, deleted=False, delete_at=at_most(work.now), finished_at=SET)
+async def expired_children(kernel: Kernel) -> list[tuple[str, str]]:
+    due = rows(kernel, _EXPIRED, False, kernel.clock())
+    return [(namespace, name) async for namespace, name, finished_at in due if finished_at is not None]
 
 
-def pod_ids(work: UnitOfWork) -> set[str]:
-    return {id for id, _ in work.tx.count_by(Pod, "id")}
+async def pod_ids(kernel: Kernel) -> set[str]:
+    return {id async for id, _ in rows(kernel, _PODS)}
 
 
-def unfenced_pod_ids(work: UnitOfWork) -> set[str]:
-    return {id for id, _ in work.tx.count_by(Pod, "id", fenced_at=None)}
+async def unfenced_pod_ids(kernel: Kernel) -> set[str]:
+    return {id async for id, fenced_at in rows(kernel, _PODS) if fenced_at is None}
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class BudgetScope:
     whose: str
     remedy: str
     payer: str | None = None  # the request whose budget it is; none for a daily budget
+    contract: str = ""  # whose daily budget it is
 
     @property
     def left(self) -> Decimal:
@@ -43,8 +44,11 @@ class Fit:
     likely_at_most: Usage  # what to charge if the call's end is never heard of
 
 
+@dataclass(frozen=True)
 class MustWait:
     """It fits only if calls that are under way cost less than they set aside."""
+
+    owner: str  # of the budget that is short: a request or a contract
 
 
 def cost(tokens: Tokens, price: Price | None) -> Usage:
@@ -66,8 +70,9 @@ def fit(quote: Quote, scopes: list[BudgetScope]) -> Fit | MustWait | Cause:
     for scope in scopes:
         if (needed := getattr(likely, scope.what)) > scope.left or scope.limit == 0:
             return _short(quote, scope, Decimal(needed))
-    if any(scope.reserved and getattr(most, scope.what) > scope.left - scope.reserved for scope in scopes):
-        return MustWait()
+    for scope in scopes:
+        if scope.reserved and getattr(most, scope.what) > scope.left - scope.reserved:
+            return MustWait(scope.payer or scope.contract)
     return Fit(output, most, likely)
 
 

@@ -6,6 +6,7 @@ from procfab.kernel.ledger import budget_scopes
 from procfab.kernel.lifecycle import overspending
 from procfab.kernel.pods.identity import PodIdentity, current_turn, identify
 from procfab.kernel.txn.domain_events import CallEnded, ModelCalled
+from procfab.kernel.txn.notifications import Notification, Topic, budget_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
@@ -81,14 +82,16 @@ def reserve(work: UnitOfWork, pod_identity: PodIdentity, id: str, quote: Quote) 
         record_refusal(work, pod_identity, message)
         return Cause(Reason.DENIED, message)
     request = work.request(turn.request)
-    turn.active_at = work.now
     decision = reservations.fit(quote, budget_scopes.for_models(work, request))
+    if isinstance(decision, MustWait):
+        if work.spec(request).constraints.stall_timeout and (turn.active_at or 0) < work.now + LOOK_AGAIN:
+            turn.active_at = work.now + 2 * LOOK_AGAIN  # waiting is not a stall, and one write covers many looks
+        return decision
+    mark_active(work, turn)
     if isinstance(decision, Cause) and decision.reason == Reason.BUDGET_EXCEEDED:
         overspending.stop(work, request, decision)
     elif isinstance(decision, Cause):
         work.warn(work.process(turn.process), decision, request)
-    elif isinstance(decision, MustWait):
-        turn.active_at += LOOK_AGAIN  # waiting for room is not a stall
     else:
         payers = list(work.lineage(request))
         call = Call(
@@ -107,6 +110,11 @@ def reserve(work: UnitOfWork, pod_identity: PodIdentity, id: str, quote: Quote) 
         )
         _hold(work, work.tx.add(call), +1)
     return decision
+
+
+def mark_active(work: UnitOfWork, turn: MailboxEvent) -> None:
+    """It keeps any time that another of the turn's calls was given to wait in."""
+    turn.active_at = max(turn.active_at or 0, work.now)
 
 
 def settle(work: UnitOfWork, id: str, tokens: Tokens, quote: Quote, remark: str, error: str | None) -> str | None:
@@ -139,9 +147,12 @@ def _close(
 ) -> None:
     work.tx.remove(call)
     _hold(work, call, -1)
+    owners = list(call.payers)
     for bucket in filter(None, (work.tx.get(SpendBucket, id) for id in call.tallies)):
         bucket.tokens += spent.tokens
         bucket.picodollars += budget_scopes.picodollars(spent)
+        owners.append(bucket.contract)
+    work.notifications += [Notification(Topic.SUBJECT, budget_of(owner)) for owner in owners]
     budget_scopes.charge(work, _payers(work, call), spent)
     entry, process = work.tx.load(Entry, call.entry), work.process(call.process)
     entry.detail, entry.error = printable(f"{call.target}: {detail}"), error and printable(error)
@@ -149,7 +160,7 @@ def _close(
     root, kind = work.root_of(work.request(call.request)), "model_error" if error else None
     work.domain_events.append(CallEnded(process, call, root, work.now, kind, tokens, spent.usd, is_embedding))
     if (turn := work.tx.get(MailboxEvent, process.turn)) and turn.request == call.request:
-        turn.active_at = work.now
+        mark_active(work, turn)
         if work.spec(work.request(call.request)).constraints.stall_timeout:
             work.touch(process)
 

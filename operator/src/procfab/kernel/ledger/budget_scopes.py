@@ -51,10 +51,9 @@ def _daily(work: UnitOfWork, request: Request) -> list[BudgetScope]:
         "usd": (daily.usd, Decimal(picos).scaleb(-PLACES), Decimal(reserved_picos).scaleb(-PLACES)),
     }
     whose = f'contract "{owner.contract}", over the last 24 hours,'
+    remedy = "wait, or raise constraints.dailyBudget"
     return [
-        BudgetScope(
-            what, Decimal(limit), Decimal(spent), Decimal(reserved), whose, "wait, or raise constraints.dailyBudget"
-        )
+        BudgetScope(what, Decimal(limit), Decimal(spent), Decimal(reserved), whose, remedy, contract=owner.contract_id)
         for what, (limit, spent, reserved) in figures.items()
         if limit is not None
     ]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-SETTLED = "a model call was settled"  # a subject to wait on, in place of a process
-OVERDUE_WORK = "processes are overdue"  # another
+SETTLED = "a model call was settled"  # only replicas of the earlier release wait on it
+OVERDUE_WORK = "processes are overdue"  # a subject to wait on, in place of a process
 
 _MESSAGE_BYTES = 7000  # PostgreSQL carries up to 8,000
 
@@ -30,6 +30,11 @@ class Notification(NamedTuple):
 def output_of(request: str) -> str:
     """The subject that only the readers of a request's streamed output wait on."""
     return f"{request}/output"
+
+
+def budget_of(owner: str) -> str:
+    """The subject that model calls wait on while the budget of a request or a contract is short."""
+    return f"{owner}/budget"
 
 
 def pack(sender: str, notifications: list[Notification]) -> Iterator[str]:

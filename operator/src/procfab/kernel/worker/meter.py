@@ -5,12 +5,13 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from procfab.kernel.calls import model_calls, tool_calls
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.pods.identity import PodIdentity
-from procfab.kernel.txn.notifications import SETTLED
+from procfab.kernel.txn.notifications import budget_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause
 from procfab.model.records import Call
@@ -20,6 +21,7 @@ from procfab.store.connection import StoreError
 from procfab.store.transaction import SET
 
 T = TypeVar("T")
+Verdict = Fit | MustWait | Cause
 
 _retrying: set[asyncio.Task[object]] = set()
 
@@ -57,25 +59,48 @@ class Meter:
     def __init__(self, kernel: Kernel, wakeups: Wakeups) -> None:
         self._kernel = kernel
         self._wakeups = wakeups
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by the budget's owner
 
     @asynccontextmanager
     async def reserve(self, pod_identity: PodIdentity, quote: Quote) -> AsyncIterator[Reservation]:
         """Waits until the call fits, or raises `Refusal`. Settles on the way out, even if cancelled."""
         reservation = Reservation(self._kernel, quote)
 
-        async def look() -> Fit | Cause | None:
-            decision = await self._kernel.run(model_calls.reserve, pod_identity, reservation.id, quote)
-            return None if isinstance(decision, MustWait) else decision
+        async def ask() -> Verdict:
+            return await self._kernel.run(model_calls.reserve, pod_identity, reservation.id, quote)
 
         try:
-            while (decision := await self._wakeups.poll(SETTLED, look, model_calls.LOOK_AGAIN)) is None:
-                pass
+            decision = await ask()
+            while isinstance(decision, MustWait):
+                decision = await self._wait(decision, ask)
             if isinstance(decision, Cause):
                 raise Refusal(decision)
             reservation.max_output = decision.max_output
             yield reservation
         finally:
             await reservation.settle()
+
+    async def _wait(self, short: MustWait, ask: Callable[[], Awaitable[Verdict]]) -> Verdict:
+        """Until the verdict changes. A settled call wakes only the head of the queue; the rest ask by the clock."""
+
+        async def look() -> Verdict | None:
+            return None if (verdict := await ask()) == short else verdict
+
+        queue = self._queues.setdefault(short.owner, asyncio.Lock())
+        at_head = asyncio.create_task(queue.acquire())
+        try:
+            while True:
+                await asyncio.wait([at_head], timeout=model_calls.LOOK_AGAIN)
+                if at_head.done():
+                    subject = budget_of(short.owner)
+                    verdict = await self._wakeups.poll(subject, look, model_calls.LOOK_AGAIN, is_firm=True)
+                else:
+                    verdict = await look()
+                if verdict:
+                    return verdict
+        finally:
+            if not at_head.cancel() and not at_head.cancelled():
+                queue.release()
 
 
 def retry_forever(record: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:

@@ -6,17 +6,20 @@ Every replica slots up for each call, and the first to claim it makes it. So one
 import asyncio
 import logging
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
+from procfab.fairness import lanes
+from procfab.fairness.memory import MemoryBudget
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.calls import tool_calls
-from procfab.kernel.calls.tool_calls import AwaitingApproval, Failure, ToolJob
+from procfab.kernel.calls.tool_calls import AwaitingApproval, Failure, NeedsRoom, ToolJob
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.pods.identity import PodIdentity
 from procfab.kernel.txn.domain_events import ToolCallDue
 from procfab.kernel.txn.notifications import Notification, Topic
+from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker.meter import retry_forever
 from procfab.model import protocol
 from procfab.model.fields import Object
@@ -26,6 +29,8 @@ T = TypeVar("T")
 
 _ASK_AGAIN = 1.0  # whether a person has decided
 CALLS_PER_SERVER = 32  # each server has its own slot, so a slow one holds up no other
+# Apart from the memory for bodies, which a tool that takes hours would keep from its namespace's commits.
+ARGUMENT_MEMORY = 32 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +42,7 @@ class Runner:
         self._slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_claiming = True
+        self._memory = MemoryBudget(ARGUMENT_MEMORY)
 
     async def __aenter__(self) -> Self:
         self._kernel.subscribers.append(self._hear)
@@ -88,9 +94,24 @@ class Runner:
             self._spawn(self._make_due(due))
 
     async def _make_due(self, due: ToolCallDue) -> None:
+        """No slot is held while waiting for memory, so neither waits for the other."""
+        with lanes.within(f"/tools/{due.server}"):  # until the namespace is known
+            need = await self._claim_and_make(due, tool_calls.claim_if_small)
+        if need:
+            with lanes.within(need.namespace):
+                async with self._memory.hold(need.size):
+                    await self._claim_and_make(due, tool_calls.claim)
+
+    async def _claim_and_make(
+        self, due: ToolCallDue, claim: Callable[[UnitOfWork, str], ToolJob | NeedsRoom | None]
+    ) -> NeedsRoom | None:
         async with self._slot(due.server):
-            if self._is_claiming and (job := await retry_forever(lambda: self._kernel.run(tool_calls.claim, due.call))):
+            job = await retry_forever(lambda: self._kernel.run(claim, due.call)) if self._is_claiming else None
+            if not isinstance(job, ToolJob):
+                return job
+            with lanes.within(job.namespace):
                 await self._make(job)
+            return None
 
     async def _make_direct(
         self, pod_identity: PodIdentity, id: str, args: protocol.Tool, waiting: AwaitingApproval | None
@@ -114,7 +135,8 @@ class Runner:
         except Exception:
             log.exception("a tool call failed in the gateway", extra={"server": job.server})
             outcome = Failure("OutcomeUnknown", "the gateway failed during the call; the operator's log says why")
-        await asyncio.shield(retry_forever(lambda: self._kernel.run(tool_calls.finish, job.id, outcome)))
+        stored = tool_calls.storable(outcome)
+        await asyncio.shield(retry_forever(lambda: self._kernel.run(tool_calls.finish, job.id, stored)))
         return outcome
 
     def _slot(self, server: str) -> asyncio.Semaphore:

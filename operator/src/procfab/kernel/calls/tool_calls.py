@@ -3,12 +3,13 @@
 import json
 from dataclasses import dataclass
 
+from procfab.kernel.calls.model_calls import mark_active
 from procfab.kernel.lifecycle import alarms, overspending, questions, requests, waits
 from procfab.kernel.pods.identity import Denied, PodIdentity, current_turn
 from procfab.kernel.txn.domain_events import CallEnded, ToolCallDue, ToolCalled
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import protocol
-from procfab.model.documents import pack
+from procfab.model.documents import Deferred, pack
 from procfab.model.envelopes import member
 from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
@@ -39,6 +40,20 @@ class Failure:
 
     type: str  # ToolError, Denied or OutcomeUnknown
     message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    data: bytes
+    is_error: bool
+
+
+@dataclass(frozen=True)
+class NeedsRoom:
+    """The call is left unclaimed until there is memory for its arguments."""
+
+    namespace: str
+    size: int
 
 
 def begin(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool) -> None:
@@ -152,6 +167,13 @@ def claim(work: UnitOfWork, id: str) -> ToolJob | None:
     return _start(work, call)
 
 
+def claim_if_small(work: UnitOfWork, id: str) -> ToolJob | NeedsRoom | None:
+    call, (arguments,) = work.tx.get(Call, id), work.refer(id, "arguments")
+    if call and call.runner is None and isinstance(arguments, Deferred):
+        return NeedsRoom(work.process(call.process).namespace, arguments.size)
+    return claim(work, id)
+
+
 def _start(work: UnitOfWork, call: Call) -> ToolJob:
     assert call.tool is not None
     call.runner = work.runner
@@ -161,7 +183,7 @@ def _start(work: UnitOfWork, call: Call) -> ToolJob:
     )
 
 
-def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
+def finish(work: UnitOfWork, id: str, result: Object | Result | Failure) -> None:
     """The result reaches the `await`, or else a later turn, or, if its attempt is over, only the journal."""
     call = work.tx.get(Call, id)
     if call is None:
@@ -170,19 +192,19 @@ def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
     work.discard(call)
     if call.awaits_approval:  # its caller has hung up
         questions.withdraw_entry(work, call.process, call.entry)
-    result, data = _storable(result)
+    result = result if isinstance(result, Result) else storable(result)
     entry, request = work.tx.load(Entry, call.entry), work.request(call.request)
     process = work.touch(work.process(call.process))
     if isinstance(result, Failure):
         entry.error = printable(f"{result.type}: {result.message}")
         outcome, label = waits.failure(result.type, result.message), _LABELS[result.type]
     else:
-        outcome, label = {"value": data}, "error" if result.get("isError") else "ok"
+        outcome, label = {"value": result.data}, "error" if result.is_error else "ok"
     work.domain_events.append(ToolCalled(process, call.target, label))
-    error = result.type if isinstance(result, Failure) else "tool_error" if result.get("isError") else None
+    error = result.type if isinstance(result, Failure) else "tool_error" if result.is_error else None
     work.domain_events.append(CallEnded(process, call, work.root_of(request), work.now, error))
     if (turn := work.tx.get(MailboxEvent, process.turn)) and turn.request == request.id:
-        turn.active_at = work.now
+        mark_active(work, turn)
     if work.tx.exists(Wait, target=call.id):
         waits.answer_wait(work, entry, outcome)
     elif call.in_background and call.epoch == request.epoch:
@@ -195,13 +217,14 @@ def finish(work: UnitOfWork, id: str, result: Object | Failure) -> None:
 _LABELS = {"ToolError": "failed", "Denied": "denied", "OutcomeUnknown": "unknown"}
 
 
-def _storable(result: Object | Failure) -> tuple[Object | Failure, bytes]:
+def storable(result: Object | Failure) -> Result | Failure:
+    """Call it before the transaction, which a large result would hold up."""
     if isinstance(result, Failure):
-        return Failure(result.type, printable(result.message)), b""
+        return Failure(result.type, printable(result.message))
     try:
-        return result, encode(result, "the tool's result")
+        return Result(encode(result, "the tool's result"), bool(result.get("isError")))
     except BadValue as error:
-        return Failure("ToolError", f"the tool ran, but {error}"), b""
+        return Failure("ToolError", f"the tool ran, but {error}")
 
 
 def move_to_background(work: UnitOfWork, entry: Entry) -> None:

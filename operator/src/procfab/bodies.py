@@ -61,7 +61,7 @@ async def respond(request: web.Request, response: web.StreamResponse, chunks: As
                 request.transport.abort()
 
 
-async def write(response: web.StreamResponse, data: bytes) -> None:
+async def write(response: web.StreamResponse, data: bytes | bytearray) -> None:
     """In pieces, so that a slow reader has the transport hold no copy."""
     for start in range(0, len(data), _PIECE):
         await response.write(data[start : start + _PIECE])

@@ -7,13 +7,14 @@ import pytest
 
 from procfab.gateway.models.dialects import ChatCompletions, Embeddings, Messages, Responses
 from procfab.gateway.models.screening import Screen
+from tests.gateway.models.steps import counted
 
 FIELDS = ChatCompletions.fields | Embeddings.fields | Messages.fields | Responses.fields
 MEGABYTE = "A" * 2**20
 
 
 def size(**body):
-    return Screen("gpt", ()).size(body, FIELDS)
+    return counted(Screen("gpt", ()).size(body, FIELDS))[0]
 
 
 def size_of(*parts):

@@ -6,13 +6,12 @@ from aiohttp.typedefs import Handler
 
 from procfab import bodies
 from procfab.fairness import lanes
-from procfab.fairness.pacing import paced
 from procfab.kernel.engine import streaming
 from procfab.kernel.pods.identity import Fenced, NotYet, PodIdentity, TurnOver
 from procfab.kernel.worker.service import WorkerService
 from procfab.kube.client import ApiError
 from procfab.kube.tokens import TokenReviewer
-from procfab.model.scanning import SMALL, check_breadth
+from procfab.model.scanning import SMALL
 from procfab.model.values import BadValue
 from procfab.store.connection import StoreError
 from procfab.throttle import REASON, Throttle, Throttled
@@ -53,8 +52,6 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
             if purpose != "gateway":
                 return await handler(request)
             async with bodies.room(request, service.kernel.memory, throttle.refusals):
-                if request.body_exists and len(data := await request.read()) > SMALL:
-                    await paced(check_breadth(data))
                 return await handler(request)
 
     async def call(request: web.Request) -> web.StreamResponse:

@@ -12,8 +12,9 @@ from procfab.gateway.models import limits, rewrites
 from procfab.gateway.models.dialects import ChatCompletions, Dialect, Messages, Responses
 from procfab.gateway.models.faults import Fault
 from procfab.gateway.models.limits import Sizes
+from procfab.gateway.models.outgoing import Outgoing
 from procfab.model.fields import Object
-from procfab.model.values import dump
+from procfab.model.scanning import Steps
 
 
 @dataclass(frozen=True)
@@ -128,12 +129,13 @@ class Adapter:
     def remarks(self) -> list[str]:
         return [adaptation.name for adaptation in self._changed if adaptation in self.applied]
 
-    def adapt(self, fault: Fault, *, is_last_try: bool) -> bool:
+    def adapt(self, fault: Fault, *, is_last_try: bool) -> Steps[bool]:
         """Returns whether the body has changed, so that it is worth sending again."""
-        if fault.status in (400, 404, 422) and self._asks_for_responses(fault):
+        if fault.status in (400, 404, 422) and (yield from self._asks_for_responses(fault)):
             return False
-        if fault.status in (400, 422) and any(self._switch(each, fault.message) for each in reversed(_ADAPTATIONS)):
-            return True
+        for adaptation in reversed(_ADAPTATIONS) if fault.status in (400, 422) else ():
+            if (yield from self._switch(adaptation, fault.message)):
+                return True
         lower = limits.after_refusal(fault, self.limit, self._input_estimate, is_last_try=is_last_try)
         if lower is None or self._call.limit is not None:
             return False
@@ -152,9 +154,9 @@ class Adapter:
 
     def _is_the_endpoints(self, adaptation: Adaptation) -> bool:
         """One caller's bad value for a field must not cost every later call that field."""
-        return adaptation.is_remembered and adaptation.usual.items() <= self._written(set()).items()
+        return adaptation.is_remembered and adaptation.usual.items() <= self._written(set()).body.items()
 
-    def _switch(self, adaptation: Adaptation, complaint: str) -> bool:
+    def _switch(self, adaptation: Adaptation, complaint: str) -> Steps[bool]:
         if adaptation in self._changed or type(self._call) not in adaptation.dialects:
             return False
         pattern = adaptation.complaint
@@ -162,22 +164,23 @@ class Adapter:
             pattern = rf"\A(?=.*{adaptation.adds})(?=.*({_UNKNOWN}))" if adaptation.adds else "(?!)"
         if not re.search(pattern, complaint, re.I | re.DOTALL):
             return False
-        if (body := self._written(self.applied ^ {adaptation})) == self.body:
+        body = self._written(self.applied ^ {adaptation})
+        if (yield from body.digest()) == (yield from self.body.digest()):
             return False
         self.body, self.applied = body, self.applied ^ {adaptation}
         self._changed.append(adaptation)
         return True
 
-    def _asks_for_responses(self, fault: Fault) -> bool:
+    def _asks_for_responses(self, fault: Fault) -> Steps[bool]:
         if type(self._call) is not ChatCompletions or not _ASKS_FOR_RESPONSES.search(fault.message):
             return False
         fault.headers["Procfab-Dialect"] = "Responses"
-        if not _ASKS_FOR_RESPONSES.search(dump(self.body)):  # or the provider may only be quoting this caller
+        if not (yield from self.body.mentions(_ASKS_FOR_RESPONSES)):  # or the provider may only be quoting this caller
             self._learnt.has_asked_for_responses = True
         return True
 
-    def _written(self, applied: set[Adaptation]) -> Object:
+    def _written(self, applied: set[Adaptation]) -> Outgoing:
         body = self._call.outgoing(self._model, self.limit)
         for adaptation in filter(applied.__contains__, _ADAPTATIONS):
             body = adaptation.rewrite(body)
-        return body
+        return Outgoing(body)

@@ -7,9 +7,15 @@ from procfab.gateway.models import estimates
 from procfab.model.fields import Json
 from procfab.model.spend import Tokens
 
-_LABELS = frozenset(
+LABELS = frozenset(
     {"type", "role", "id", "status", "finish_reason", "logprobs", "signature", "encrypted_content", "error"}
 )
+
+
+class Abridged(str):
+    """Stands for a large part of an answer."""
+
+    weight: float
 
 
 class Bill:
@@ -27,7 +33,7 @@ class Bill:
             self.counted, self._uncounted = replace(self.counted, output=tokens.output), 0.0
 
     def add_output(self, output: Json) -> None:
-        if weight := _weigh(output):
+        if weight := weigh(output):
             self._uncounted += max(weight, 1.0)  # a piece of a stream is at least a token
 
     def assume_the_most(self) -> None:
@@ -53,9 +59,11 @@ class Bill:
         )
 
 
-def _weigh(output: Json) -> float:
+def weigh(output: Json) -> float:
+    if isinstance(output, Abridged):
+        return output.weight
     if isinstance(output, str):
         return estimates.weigh(output)
     if isinstance(output, dict):
-        return sum(_weigh(value) for name, value in output.items() if name not in _LABELS)
-    return sum(map(_weigh, output)) if isinstance(output, list) else 0.0
+        return sum(weigh(value) for name, value in output.items() if name not in LABELS)
+    return sum(map(weigh, output)) if isinstance(output, list) else 0.0

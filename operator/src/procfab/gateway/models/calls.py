@@ -5,7 +5,7 @@ from decimal import ROUND_UP, Decimal
 
 from aiohttp import web
 
-from procfab.gateway.models import limits, provider
+from procfab.gateway.models import lazy, limits, provider
 from procfab.gateway.models.adaptations import Adapter, Learnt
 from procfab.gateway.models.dialects import Dialect
 from procfab.gateway.models.estimates import Size
@@ -63,7 +63,8 @@ class ModelCall:
         namespace = self.pod_identity.namespace
         endpoint = await self.catalogue.model(name, namespace)
         spec, learnt = endpoint.spec, self.providers.learnt(endpoint.spec)
-        size = Screen(name, spec.pass_through).size(self.call.body, self.call.fields) + self.call.overhead
+        screen = Screen(name, spec.pass_through)
+        size = await lazy.finished(screen.size(self.call.body, self.call.fields)) + self.call.overhead
         call = self.call.for_endpoint(spec)
         quote = _quote(endpoint, learnt, call, Size() if call.is_free else size)
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Self
 
-from procfab.gateway.models import estimates
+from procfab.gateway.models import estimates, lazy
 from procfab.gateway.models.bill import Bill
 from procfab.gateway.models.estimates import Size
 from procfab.gateway.models.faults import Api, Fault, invalid
@@ -22,6 +22,9 @@ _OPENAI = (
 )
 _SELF_HOSTED = "min_p typical_p repeat_penalty repetition_penalty chat_template_kwargs cache_prompt thinking "
 _GROUPS = ("reasoning", "text", "output_config", "chat_template_kwargs")  # fields that hold unrelated settings
+SETTINGS = (*_GROUPS, "thinking", "stream_options")  # objects whose members are read or added to
+# Every member that is looked up in a call, beyond its dialect's fields.
+NAMES = frozenset((*OUTPUT_LIMITS, *SETTINGS, "n", "budget_tokens", "include_usage", "effort", "verbosity", "stream"))
 _NEEDS_STORING = frozenset({"previous_response_id", "conversation", "item_reference", "reasoning", "background"})
 
 
@@ -62,7 +65,7 @@ class Dialect:
     def overhead(self) -> Size:
         """What the provider wraps the input in."""
         turns = self.body.get("messages") or self.body.get("input")
-        count = len(turns) if isinstance(turns, list) else 1
+        count = turns.length if isinstance(turns, lazy.Items) else len(turns) if isinstance(turns, list) else 1
         return Size(0, count * estimates.TURN_BOUND) + (estimates.TEMPLATE if self.limit_names else Size(2, 0))
 
     def outgoing(self, model: str, max_output: int) -> Object:

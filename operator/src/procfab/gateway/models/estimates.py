@@ -4,7 +4,10 @@ import math
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from procfab.model.scanning import Steps
 
 # Tokens for each byte, by its kind. Words merge into few tokens; digits, marks and other scripts into many.
 _WEIGHTS = {b"a": 0.3, b"A": 0.75, b" ": 0.2, b"0": 1.0, b".": 0.9, b"^": 0.7}
@@ -38,9 +41,15 @@ def weigh(text: str) -> float:
     return sum(kinds.count(kind) * weight for kind, weight in _WEIGHTS.items())
 
 
-def of_text(text: str) -> Size:
+def of_text(pieces: Iterable[str]) -> Steps[Size]:
     """A token holds at least one byte, though some tokenizers first expand ligatures and the like."""
-    return Size(math.ceil(weigh(text)), _bytes(text) + (0 if text.isascii() else _expansion(text)))
+    counts, bound = dict.fromkeys(_WEIGHTS, 0), 0
+    for text in pieces:
+        kinds = text.encode(errors="replace").translate(_KINDS)
+        counts = {kind: count + kinds.count(kind) for kind, count in counts.items()}
+        bound += len(kinds) + (0 if text.isascii() else _expansion(text))
+        yield
+    return Size(math.ceil(sum(counts[kind] * weight for kind, weight in _WEIGHTS.items())), bound)
 
 
 def _expansion(text: str) -> int:

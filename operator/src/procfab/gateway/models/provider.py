@@ -14,12 +14,13 @@ from multidict import CIMultiDict
 from prometheus_client import Counter, Histogram
 from yarl import URL
 
-from procfab.gateway.models import rejections
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models import lazy, rejections
 from procfab.gateway.models.adaptations import Adapter, Learnt
 from procfab.gateway.models.faults import Fault, Rejection
 from procfab.gateway.models.rejections import Endpoint
 from procfab.model.catalogue import ModelEndpointSpec
-from procfab.model.values import dump
+from procfab.model.scanning import SMALL
 
 T = TypeVar("T")
 Outcome = Literal["ok", "refused", "unavailable"]
@@ -33,6 +34,9 @@ class Retries(NamedTuple):
 USUAL = Retries(4, 60.0)
 BRIEF = Retries(2, 2.0)  # for a call that has a fallback, or whose client will wait and call again
 
+# Apart from the memory for bodies: a call holds its share of that already, and to wait there again could deadlock.
+ANSWER_MEMORY = 96 * 2**20
+
 _CLIENT_HEADERS = {"OpenAI": (), "Anthropic": ("anthropic-version", "anthropic-beta")}
 _USUAL_HEADERS = {"OpenAI": {}, "Anthropic": {"anthropic-version": "2023-06-01"}}
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 4}
@@ -44,6 +48,7 @@ class Providers:
 
     def __init__(self, pause: Callable[[float], Awaitable[None]] = asyncio.sleep) -> None:
         self.pause = pause
+        self.answer_memory = MemoryBudget(ANSWER_MEMORY)
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -90,6 +95,7 @@ class Delivery:
         self.adapter = adapter
         self.may_be_billed = False  # the provider has the call, and has not turned it down
         self.tries = 0
+        self.answer_memory = providers.answer_memory
         self._providers = providers
         self._reread = reread
         self._path = path
@@ -132,7 +138,9 @@ class Delivery:
         headers = CIMultiDict(_USUAL_HEADERS[api])
         headers.update({name: client_headers[name] for name in _CLIENT_HEADERS[api] if name in client_headers})
         headers.update(endpoint.headers)
-        data = dump(self.adapter.body).encode(errors="backslashreplace")  # JSON's own escape for half a surrogate pair
+        body = self.adapter.body
+        headers["Content-Length"] = str(length := await lazy.finished(body.length()))
+        data = await lazy.finished(body.whole()) if length <= SMALL else body.stream()
         self.may_be_billed, self.tries, self._sent_at = True, self.tries + 1, time.monotonic()
         try:
             base = URL(endpoint.spec.base_url)
@@ -148,7 +156,7 @@ class Delivery:
             stale, self.endpoint, self._has_new_key = self.endpoint, await self._reread(), True
             return self.endpoint.headers != stale.headers
         is_last_try = self._pauses + 1 == self._retries.tries or (fault.retry_after or 0) > self._retries.longest_pause
-        if self.adapter.adapt(fault, is_last_try=is_last_try):
+        if await lazy.finished(self.adapter.adapt(fault, is_last_try=is_last_try)):
             return True
         if is_last_try or not fault.is_transient:
             return False

@@ -1,27 +1,30 @@
 """Carries one call to its provider and the answer back, and has it paid for before the client has all of it."""
 
 import asyncio
-import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 import aiohttp
 from aiohttp import web
 
-from procfab.gateway.models import rejections, sse
+from procfab import bodies
+from procfab.gateway.models import answers, lazy, rejections, sse
 from procfab.gateway.models.adaptations import WITHOUT_REASONING
 from procfab.gateway.models.bill import Bill
 from procfab.gateway.models.dialects import Dialect
 from procfab.gateway.models.faults import Fault, Rejection
+from procfab.gateway.models.outgoing import Outgoing
 from procfab.gateway.models.provider import Delivery
 from procfab.kernel.worker.meter import Reservation
-from procfab.model.fields import Object, seconds
+from procfab.model.fields import seconds
+from procfab.model.scanning import SMALL
 
 MAX_ANSWER_BYTES = 32 * 2**20  # of an answer, or of one event of a stream: either is held in memory
 WARNING_HEADER = "x-procfab-budget-warning"
 
+_LARGE_BYTES = 2**20  # more of an answer or an event is read only once there is room for it
 _HOLD_SECONDS = 10.0  # clients give up on a stream that stays silent
 _HOLD_BYTES = 2**20
 _LINGER = 1.0  # for the end of a response after its last event, without which its connection cannot be used again
@@ -40,11 +43,13 @@ class Relay:
         self._is_seen = False  # the provider has answered in whole, or shows what it writes
         self._is_counted = False
         self._failure: Fault | None = None  # one that the stream reports in its own way
+        self._room = AsyncExitStack()
+        self._shrink_room: Callable[[int], None] | None = None
 
     async def run(self) -> web.StreamResponse:
         """Raises `Fault` only while the client has been sent nothing."""
         try:
-            return await self._exchange()
+            return await self._hand_over(await self._exchange())
         except Fault as fault:
             await self._settle(fault)
             if self._stream is None:
@@ -56,6 +61,22 @@ class Relay:
             return self._stream or web.Response()  # to nobody
         finally:
             self._write_up("the caller hung up")  # changes nothing once the call is settled
+            await self._leave_room()
+
+    async def _hand_over(self, response: web.StreamResponse) -> web.StreamResponse:
+        """A large answer keeps its room until the client has read it, which may not take for ever."""
+        if not (self._shrink_room and isinstance(response, web.Response) and isinstance(response.body, bytearray)):
+            return response
+        stream = web.StreamResponse(headers=response.headers)
+        stream.content_length = len(response.body)
+        try:
+            async with asyncio.timeout(seconds(self._delivery.endpoint.spec.timeout)):
+                await stream.prepare(self._request)
+                await bodies.write(stream, response.body)
+        except TimeoutError:
+            if self._request.transport:
+                self._request.transport.abort()
+        return stream
 
     async def _exchange(self) -> web.StreamResponse:
         spec = self._delivery.endpoint.spec
@@ -69,6 +90,7 @@ class Relay:
 
     async def _receive(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
         self._call = type(self._call)(self._call.body)  # with nothing of an earlier try
+        await self._leave_room()
         self._is_seen = answer.content_type == "text/event-stream"
         return await (self._pass_on if self._is_seen else self._whole)(answer)
 
@@ -76,13 +98,16 @@ class Relay:
         raw = bytearray()
         async for chunk in self._chunks(answer):
             raw += chunk
-            self._check_size(raw)
+            await self._make_room(raw, None if "Content-Encoding" in answer.headers else answer.content_length)
         self._is_seen = True
-        if (parsed := _parse(raw)) is None:
+        if self._shrink_room:
+            self._shrink_room(len(raw))
+        if (parsed := await lazy.finished(answers.read(raw))) is None:
             remedy = "an administrator can check spec.baseURL"
             raise self._fault(f"answered with {answer.content_type} that is not a JSON object; {remedy}")
-        self._call.read_answer(parsed, self._bill)
-        if fault := rejections.inside(self._delivery.endpoint, parsed):
+        outline, parsed = parsed.outline, None  # which is a second copy
+        self._call.read_answer(outline, self._bill)
+        if fault := rejections.inside(self._delivery.endpoint, outline):
             raise self._reported(fault)
         self._delivery.accepted(is_stream=False)
         headers = self._headers(answer)
@@ -94,15 +119,16 @@ class Relay:
         """What precedes the first output is held back, so that an error in its place can still be retried."""
         held, held_until = bytearray(), time.monotonic() + _HOLD_SECONDS
         async for raw in self._events(answer):
-            shown, is_preamble, is_last = self._read(raw)
+            shown, is_preamble, is_last = await self._read(raw)
             held += shown
             if self._stream is None and is_preamble and time.monotonic() < held_until and len(held) < _HOLD_BYTES:
                 continue
             stream = self._stream or await self._open_stream(answer)
             if is_last:
                 await self._settle(self._failure)
-            await stream.write(bytes(held))
+            await bodies.write(stream, held)
             held.clear()
+            del raw, shown  # their room is given up before the next event is read
             if is_last:
                 with suppress(TimeoutError, aiohttp.ClientError):
                     async with asyncio.timeout(_LINGER):
@@ -120,20 +146,26 @@ class Relay:
         await self._stream.prepare(self._request)
         return self._stream
 
-    def _read(self, raw: bytes) -> tuple[bytes, bool, bool]:
+    async def _read(self, raw: bytes) -> tuple[bytes, bool, bool]:
         """What the client is to see of an event, whether it precedes the answer, and whether it is the last."""
         data = sse.data(raw)
         if data in (b"", b"[DONE]"):
             return raw, not data, bool(data)
-        if (event := _parse(data)) is None:
+        if (parsed := await lazy.finished(answers.read(data))) is None:
             raise self._fault("sent an event that is not a JSON object", is_broken=True)
+        event, whole = parsed.outline, parsed.whole
         shown = self._call.read_event(event, self._bill)
         if fault := rejections.inside(self._delivery.endpoint, event):
             if not (self._stream and self._call.is_last(event) and isinstance(event.get("response"), dict)):
                 raise self._reported(fault)
             self._failure, error = fault, {"message": fault.message, "status": fault.status, **fault.details}
-            shown = event | {"response": event["response"] | {"error": error}}
-        encoded = raw if shown is event else sse.encode(shown) if shown else b""
+            shown = whole = whole | {"response": lazy.opened(whole["response"]) | {"error": error}}
+        if shown is event or not shown:
+            encoded = raw if shown is event else b""
+        elif len(data) <= SMALL:
+            encoded = sse.encode(shown)
+        else:  # a dialect only leaves members out
+            encoded = sse.framed(event, await lazy.finished(Outgoing({name: whole[name] for name in shown}).whole()))
         return encoded, self._call.is_preamble(event), self._call.is_last(event)
 
     def _reported(self, fault: Fault) -> Fault:
@@ -158,9 +190,11 @@ class Relay:
     async def _events(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         splitter = sse.Splitter()
         async for chunk in self._chunks(answer):
-            for event in splitter.feed(chunk):
-                yield event
-            self._check_size(splitter.pending)
+            if events := splitter.feed(chunk)[::-1]:
+                while events:
+                    yield events.pop()
+                await self._leave_room()
+            await self._make_room(splitter.pending)
         if splitter.pending.strip():
             yield bytes(splitter.pending).rstrip() + b"\n\n"
 
@@ -171,9 +205,17 @@ class Relay:
         except (aiohttp.ClientError, ConnectionError):
             raise self._fault("broke off its answer", is_broken=True) from None
 
-    def _check_size(self, held: bytearray) -> None:
+    async def _make_room(self, held: bytearray, expected: int | None = None) -> None:
         if len(held) > MAX_ANSWER_BYTES:
             raise self._fault(f"answered with more than {MAX_ANSWER_BYTES:,} bytes; ask for less at a time")
+        if len(held) > _LARGE_BYTES and self._shrink_room is None:
+            size = min(expected or MAX_ANSWER_BYTES, MAX_ANSWER_BYTES)
+            self._shrink_room = await self._room.enter_async_context(self._delivery.answer_memory.hold(size))
+
+    async def _leave_room(self) -> None:
+        if self._shrink_room:
+            self._shrink_room = None
+            await self._room.aclose()
 
     def _fault(self, what: str, *, is_broken: bool = False) -> Fault:
         message = f'ModelEndpoint "{self._delivery.endpoint.name}" {what}'
@@ -198,11 +240,3 @@ class Relay:
             self._reservation.tokens = self._bill.tokens
             remarks += ["estimated"] if self._bill.is_estimated else []
         self._reservation.remark, self._reservation.error = ", ".join(remarks), error
-
-
-def _parse(raw: bytes | bytearray) -> Object | None:
-    try:
-        value = json.loads(raw.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None

@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections.abc import Callable
 
+from procfab.gateway.models import lazy
+from procfab.gateway.models.lazy import Batches
 from procfab.model.fields import Json, Object
 
 _REASONING_FIELDS = (
@@ -14,6 +16,8 @@ _REASONING_FIELDS = (
     "extra_content",
     "origin",
 )
+# Every member that is looked up here. One that is missing would be overlooked in a large object.
+NAMES = frozenset((*_REASONING_FIELDS, "role", "type", "id", "content", "tool_calls", "tool_call_id"))
 _THINKING_BLOCKS = ("thinking", "redacted_thinking")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for another's call
 
@@ -32,7 +36,7 @@ def without_reasoning(body: Object) -> Object:
 
     def strip(message: Object) -> Object | None:
         stripped = _each(_each(plain(message), "tool_calls", plain), "content", unless_thinking)
-        return None if stripped.get("content") == [] and not stripped.get("tool_calls") else stripped
+        return None if lazy.is_empty_list(stripped.get("content")) and not stripped.get("tool_calls") else stripped
 
     def unless_thinking(block: Object) -> Object | None:
         return None if block.get("type") in _THINKING_BLOCKS else block
@@ -50,13 +54,14 @@ def with_reasoning_content(body: Object) -> Object:
 def with_thought_signatures(body: Object) -> Object:
     """Only the first call of a reply has one."""
 
-    def sign(message: Object) -> Object:
-        match message.get("tool_calls"):
+    def sign(calls: Batches) -> Batches:
+        match batch := next(filter(None, calls), []):
             case [dict() as first, *rest] if not first.get("extra_content"):
-                return message | {"tool_calls": [first | {"extra_content": _UNSIGNED}, *rest]}
-        return message
+                batch = [first | {"extra_content": _UNSIGNED}, *rest]
+        yield batch
+        yield from calls
 
-    return _each_reply(body, sign)
+    return _each_reply(body, lambda message: _with_list(message, "tool_calls", sign))
 
 
 def with_short_call_ids(body: Object) -> Object:
@@ -75,14 +80,19 @@ def with_short_call_ids(body: Object) -> Object:
 
 def with_a_reply_after_results(body: Object) -> Object:
     """For servers at which the user cannot speak right after a tool."""
-    if not isinstance(body.get("messages"), list):
-        return body
-    messages: list[Json] = []
-    for message in body["messages"]:
-        if messages and (_role(messages[-1]), _role(message)) == ("tool", "user"):
-            messages.append({"role": "assistant", "content": "I have the results."})
-        messages.append(message)
-    return body | {"messages": messages}
+
+    def with_replies(batches: Batches) -> Batches:
+        previous = None
+        for batch in batches:
+            messages: list[Json] = []
+            for message in batch:
+                if (previous, _role(message)) == ("tool", "user"):
+                    messages.append({"role": "assistant", "content": "I have the results."})
+                messages.append(message)
+                previous = _role(message)
+            yield messages
+
+    return _with_list(body, "messages", with_replies)
 
 
 def _role(message: Json) -> Json:
@@ -95,7 +105,14 @@ def _each_reply(body: Object, change: Callable[[Object], Object | None]) -> Obje
 
 def _each(holder: Object, field: str, change: Callable[[Object], Object | None]) -> Object:
     """Changes each object of a list, and leaves out those that become None."""
-    if not isinstance(holder.get(field), list):
-        return holder
-    changed = (change(item) if isinstance(item, dict) else item for item in holder[field])
-    return holder | {field: [item for item in changed if item is not None]}
+
+    def each(batches: Batches) -> Batches:
+        for batch in batches:
+            changed = (change(item) if isinstance(item, dict) else item for item in batch)
+            yield [item for item in changed if item is not None]
+
+    return _with_list(holder, field, each)
+
+
+def _with_list(holder: Object, field: str, change: Callable[[Batches], Batches]) -> Object:
+    return holder | {field: lazy.changed(holder[field], change)} if lazy.is_list(holder.get(field)) else holder

@@ -1,14 +1,14 @@
 """The routes of both model APIs: who calls, which endpoint is meant, and whether the call may be made."""
 
 import json
-import math
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from aiohttp import web
 
-from procfab.gateway.models import dialects
+from procfab import bodies
+from procfab.gateway.models import dialects, lazy, reading, rewrites, screening
 from procfab.gateway.models.calls import ModelCall
 from procfab.gateway.models.dialects import Dialect
 from procfab.gateway.models.faults import Api, Fault, NotGranted, invalid, refused
@@ -24,7 +24,8 @@ from procfab.model.catalogue import ModelEndpointSpec
 from procfab.model.fields import Json, Object, seconds
 from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.reasons import Cause, Reason
-from procfab.model.values import MAX_DEPTH, is_too_deep
+from procfab.model.scanning import check_breadth
+from procfab.model.values import MAX_DEPTH
 from procfab.rules.grants import closed
 from procfab.store.connection import StoreError
 
@@ -97,7 +98,7 @@ class ModelRoutes:
         self, dialect: type[Dialect], request: web.Request, pod_identity: PodIdentity
     ) -> web.StreamResponse:
         grant = await self.kernel.run(model_calls.grant, pod_identity)
-        call = dialect(await _body(request))
+        call = dialect(await _body(request, _names(dialect, self._granted(grant).values())))
         name, _ = self._match(grant, call.api, call.body.get("model"))
         fallbacks = [
             fallback
@@ -162,8 +163,9 @@ class ModelRoutes:
             names = [name for name, spec in granted.items() if spec.model == asked]
             names.sort(key=lambda name: (granted[name].api != api, not granted[name].is_open_to(grant.namespace)))
         if not names:
+            shown = json.dumps(asked or "default", default=str)[:100]
             raise NotGranted(
-                f'contract "{grant.contract}" does not grant the model {json.dumps(asked or "default")[:100]}; '
+                f'contract "{grant.contract}" does not grant the model {shown}; '
                 f"it grants {', '.join(grant.models) or 'none'}. Add a ModelEndpoint to its capabilities.models"
             )
         if (spec := granted.get(name := names[0])) is None:
@@ -183,22 +185,30 @@ async def _not_served(request: web.Request, _: PodIdentity) -> web.Response:
     raise NotGranted(f"the gateway does not serve {asked}; it serves {', '.join(_CALLS)} and the lists of models")
 
 
-async def _body(request: web.Request) -> Object:
+def _names(dialect: type[Dialect], endpoints: Iterable[ModelEndpointSpec]) -> set[str]:
+    """The members that may be looked up in a call to any of these endpoints."""
+    names = {*dialect.fields, *dialects.NAMES, *screening.NAMES, *rewrites.NAMES}
+    for spec in endpoints:
+        groups = (value for name in dialects.SETTINGS if isinstance(value := spec.parameters.get(name), dict))
+        names.update(spec.pass_through, spec.parameters, *groups)
+    return names
+
+
+async def _body(request: web.Request, names: set[str]) -> Object:
     try:
-        body = json.loads((await request.read()).decode("utf-8-sig"), parse_constant=_finite, parse_float=_finite)
+        data = await bodies.read(request)
     except web.HTTPRequestEntityTooLarge:
         raise invalid(f"a call to a model has at most {request.client_max_size:,} bytes", 413) from None
+    await lazy.finished(check_breadth(data))
+    try:
+        body = await lazy.finished(reading.read(data, names))
+    except reading.TooDeep:
+        body = None
     except (ValueError, RecursionError) as error:
         raise invalid(f"the body is not JSON: {error}") from None
-    if not isinstance(body, dict) or is_too_deep(body):
+    if not isinstance(body, dict):
         raise invalid(f"the body must be a JSON object, nested at most {MAX_DEPTH} levels deep")
-    return body
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text[:40]} is not a finite number")
-    return number
+    return body | {name: lazy.opened(body[name]) for name in dialects.SETTINGS if name in body}
 
 
 def _card(name: str, spec: ModelEndpointSpec) -> Object:

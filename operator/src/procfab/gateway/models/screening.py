@@ -8,11 +8,11 @@ import json
 import re
 from collections.abc import Collection
 
-from procfab.gateway.models import estimates
+from procfab.gateway.models import estimates, lazy
 from procfab.gateway.models.estimates import Size
 from procfab.gateway.models.faults import NotGranted
 from procfab.model.fields import Json, Object
-from procfab.model.values import dump
+from procfab.model.scanning import Steps
 
 _PROMPT = (
     *("messages", "input", "system", "instructions", "tools", "functions"),
@@ -31,6 +31,15 @@ _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _DOCUMENTS = ("document", "file", "input_file")
 _MEDIA_KEYS = ("image_url", "audio_url", "video_url", "image_embeds", "input_audio", "file")
 
+# Every member that is looked up here. One that is missing would be overlooked in a large object.
+NAMES = frozenset(
+    (
+        *(*_PROMPT, *_LIST_PRICE, *_IMAGES, *_DOCUMENTS, *_MEDIA_KEYS, "context_management", "edits", "environment"),
+        *("type", "id", "role", "audio", "content", "encrypted_content", "output", "source", "data"),
+        *("url", "file_url", "file_id", "file_data"),
+    )
+)
+
 _STORED = "refers to what the provider has stored, which cannot be metered; send the content itself"
 _HOSTED = "would run at the provider, outside the contract; use a function tool or a ToolServer"
 _UNKNOWN = "is not known to be safe to meter"
@@ -47,22 +56,28 @@ class Screen:
         self._passed_through = passed_through
         self._extra = Size()
 
-    def size(self, body: Object, fields: Collection[str]) -> Size:
+    def size(self, body: Object, fields: Collection[str]) -> Steps[Size]:
         """The size of the call's input. Raises `NotGranted` for what may not be sent."""
-        for name, value in body.items():
+        for members in lazy.members(body):
+            self._check_fields(members, fields)
+            yield
+        if "context_management" in fields and not (yield from _only_clears(body.get("context_management"))):
+            self._refuse("field", "context_management", "may clear content, but may not have the provider compact it")
+        if body.get("tools") or body.get("functions"):
+            self._extra += estimates.TOOL_PREAMBLE
+            yield from self._check_tools(body.get("tools"))
+        prompt = {name: body[name] for name in (*_PROMPT, *self._passed_through) if body.get(name)}
+        for name in prompt.keys() & {"messages", "input", "system", "instructions"}:
+            prompt[name] = self._without_media(prompt[name])
+        text = yield from estimates.of_text(lazy.written(list(prompt.values())))  # long lists are screened only now
+        return text + self._extra
+
+    def _check_fields(self, members: Object, fields: Collection[str]) -> None:
+        for name, value in members.items():
             if name not in fields and value is not None and value is not False and value != []:
                 self._refuse("field", name, _REASONS.get(name, _UNKNOWN))
             if name in _LIST_PRICE and value not in (None, *_LIST_PRICE[name]):
                 self._refuse("field", name, "may not ask for a service that costs more than the endpoint's price")
-        if "context_management" in fields and not _only_clears(body.get("context_management")):
-            self._refuse("field", "context_management", "may clear content, but may not have the provider compact it")
-        if body.get("tools") or body.get("functions"):
-            self._extra += estimates.TOOL_PREAMBLE
-            self._check_tools(body.get("tools"))
-        prompt = {name: body[name] for name in (*_PROMPT, *self._passed_through) if body.get(name)}
-        for name in prompt.keys() & {"messages", "input", "system", "instructions"}:
-            prompt[name] = self._without_media(prompt[name])
-        return estimates.of_text(dump(list(prompt.values()))) + self._extra
 
     def _refuse(self, what: str, name: str, why: str) -> None:
         if name not in self._passed_through:
@@ -71,23 +86,28 @@ class Screen:
                 f'ModelEndpoint "{self._endpoint}"'
             )
 
-    def _check_tools(self, tools: Json) -> None:
-        for tool in tools if isinstance(tools, list) else [tools]:
-            if not isinstance(tool, dict):
-                continue
-            if (kind := tool.get("type")) in _DECLARED_TOOLS:
-                self._check_tools(tool.get("tools"))
-                continue
-            self._extra += estimates.TOOLSET if "_toolset_" in str(kind) else estimates.BUILT_IN_TOOL
-            is_local_shell = kind == "shell" and tool.get("environment") == {"type": "local"}
-            if not (is_local_shell or _CLIENT_TOOLS.fullmatch(str(kind))):
-                self._refuse("tool", str(kind), _HOSTED)
+    def _check_tools(self, tools: Json) -> Steps[None]:
+        for batch in lazy.batches(tools if lazy.is_list(tools) else [lazy.opened(tools)]):
+            for tool in (tool for tool in batch if isinstance(tool, dict)):
+                if (kind := tool.get("type")) not in _DECLARED_TOOLS:
+                    self._check_built_in(str(kind), tool)
+                elif tool.get("tools"):
+                    yield from self._check_tools(tool["tools"])
+            yield
+
+    def _check_built_in(self, kind: str, tool: Object) -> None:
+        self._extra += estimates.TOOLSET if "_toolset_" in kind else estimates.BUILT_IN_TOOL
+        is_local_shell = kind == "shell" and tool.get("environment") == {"type": "local"}
+        if not (is_local_shell or _CLIENT_TOOLS.fullmatch(kind)):
+            self._refuse("tool", kind, _HOSTED)
 
     def _without_media(self, part: Json) -> Json:
         """What is left is text. Media are sized apart, since their bytes say little of their tokens."""
-        if isinstance(part, list):
-            return [self._without_media(item) for item in part]
-        if not isinstance(part, dict):
+        if isinstance(part, str):
+            return part
+        if lazy.is_list(part):
+            return lazy.changed(part, lambda batches: (list(map(self._without_media, batch)) for batch in batches))
+        if not isinstance(part := lazy.opened(part), dict):
             return part
         # Some servers take a part without a type for what its key says.
         kind = part.get("type") or next((name for name in _MEDIA_KEYS if name in part), None)
@@ -103,11 +123,11 @@ class Screen:
 
     def _without_data(self, kind: str, part: Object) -> Object:
         holder = "source" if "source" in part else kind
-        held = part[holder] if isinstance(part.get(holder), dict) else part
+        held = inner if isinstance(inner := lazy.opened(part.get(holder)), dict) else part
         if held.get("file_id") or part.get("file_id"):
             self._refuse("content", "file_id", _STORED)
         for address in (part.get("image_url"), held.get("url"), held.get("file_url")):
-            if isinstance(address, str) and not address.startswith("data:"):
+            if isinstance(address, str | lazy.Text) and not str(address).startswith("data:"):
                 self._refuse("content", "url", "would have the provider fetch an address; send the data itself")
         if kind == "document" and held.get("type") in ("text", "content"):
             return part | {holder: held | {"content": self._without_media(held.get("content"))}}
@@ -115,14 +135,23 @@ class Screen:
             self._extra += estimates.IMAGE
         else:
             sizer = estimates.of_audio if kind == "input_audio" else estimates.of_document
-            self._extra += sizer(len(str(held.get("data") or held.get("file_data"))))
+            self._extra += sizer(_length(held.get("data") or held.get("file_data")))
         return {name: value for name, value in part.items() if name not in (holder, "image_url", "file_data")}
 
 
-def _only_clears(management: Json) -> bool:
+def _length(data: Json) -> int:
+    if isinstance(data, lazy.Text):
+        return data.length
+    return data.size if isinstance(data, lazy.Items | lazy.Fields) else len(str(data))
+
+
+def _only_clears(management: Json) -> Steps[bool]:
     """Compaction is a further model call, which the usual counts leave out."""
-    edits = management.get("edits") if isinstance(management, dict) else management
-    return not edits or (
-        isinstance(edits, list)
-        and all(isinstance(edit, dict) and str(edit.get("type")).startswith("clear_") for edit in edits)
-    )
+    edits: Json = management.get("edits") if isinstance(management := lazy.opened(management), dict) else management
+    if not lazy.is_list(edits):
+        return not edits
+    for batch in lazy.batches(edits):
+        if not all(isinstance(edit, dict) and str(edit.get("type")).startswith("clear_") for edit in batch):
+            return False
+        yield
+    return True

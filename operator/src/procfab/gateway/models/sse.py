@@ -27,5 +27,9 @@ def data(event: bytes) -> bytes:
 
 
 def encode(event: Object) -> bytes:
+    return framed(event, json.dumps(event, separators=(",", ":")).encode())
+
+
+def framed(event: Object, text: bytes) -> bytes:
     name = f"event: {kind}\n" if (kind := event.get("type")) in ("error", "response.failed") else ""
-    return f"{name}data: {json.dumps(event, separators=(',', ':'))}\n\n".encode()
+    return b"%bdata: %b\n\n" % (name.encode(), text)

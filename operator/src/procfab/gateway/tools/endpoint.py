@@ -14,6 +14,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 from starlette.types import Message
 
+from procfab import bodies
+from procfab.fairness.pacing import paced
 from procfab.gateway.tools import names, results, schemas
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Offer, Servers
@@ -23,6 +25,7 @@ from procfab.kernel.pods.identity import Fenced, PodIdentity
 from procfab.model import protocol
 from procfab.model.fields import Object, explain
 from procfab.model.reasons import Cause
+from procfab.model.scanning import SMALL, check_breadth
 from procfab.model.values import BadValue, dump
 from procfab.store.connection import StoreError
 
@@ -38,7 +41,8 @@ class Endpoint:
     grant: Grant
 
     async def answer(self, request: web.Request) -> web.Response:
-        body = await request.read()
+        if len(body := await bodies.read(request)) > SMALL:
+            await paced(check_breadth(body))
         server: Server[Any] = Server(
             "procfab",
             instructions=await self._instructions() if _is_handshake(body) else None,

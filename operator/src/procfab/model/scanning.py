@@ -52,7 +52,7 @@ def checked(data: bytes) -> Steps[Checked]:
     return (yield from _unreadable_number(outline)) or Checked.of(data)
 
 
-def check_breadth(data: bytes) -> Steps[None]:
+def check_breadth(data: bytes | bytearray) -> Steps[None]:
     if (yield from _count(data, b"[{")) > MAX_CONTAINERS:
         count = yield from _count((yield from _outline(data)), b"[{")
         if count > MAX_CONTAINERS:
@@ -72,7 +72,7 @@ def has_more_items(array: bytes, most: int) -> Steps[bool]:
     return commas >= most
 
 
-def _count(data: bytes, marks: bytes) -> Steps[int]:
+def _count(data: bytes | bytearray, marks: bytes) -> Steps[int]:
     count = 0
     for start in range(0, len(data), 2**20):
         count += sum(data.count(mark, start, start + 2**20) for mark in marks)
@@ -87,7 +87,7 @@ def _require_utf8(data: bytes) -> Steps[None]:
         yield
 
 
-def _outline(data: bytes) -> Steps[bytes]:
+def _outline(data: bytes | bytearray) -> Steps[bytes]:
     """All that lies outside strings."""
     kept, in_string, cut_escape = [], 0, b""
     for start in range(0, len(data), _SLICE):

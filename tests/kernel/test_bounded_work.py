@@ -4,15 +4,21 @@ import asyncio
 
 import pytest
 
+from procfab.kernel.calls import tool_calls
+from procfab.kernel.commands import decisions
 from procfab.kernel.engine import advance
-from procfab.kernel.lifecycle import children, requests
+from procfab.kernel.lifecycle import children, endings, requests
 from procfab.kernel.maintenance import retention, timers
 from procfab.kernel.observe import contracts, processes
 from procfab.kernel.pods import identity, pods
 from procfab.kernel.query import reports
 from procfab.model.process import ProcessSpec
-from procfab.model.records import Payload, Pod, Process, Request, Role
+from procfab.model.reasons import Cause
+from procfab.model.records import Call, Payload, Pod, Process, Request, Role
+from procfab.model.refusals import AlreadyDecided
+from procfab.store import queries
 from tests.support.costs import costs
+from tests.support.databases import SqliteDatabase
 from tests.support.handlers import echo, nap, outcome, stuck
 from tests.support.world import NAMESPACE, RESIDENT
 
@@ -215,3 +221,39 @@ async def test_a_page_of_decisions_reads_only_its_own(world):
             await world.kernel.run(reports.open_decisions, NAMESPACE, None, (0, ""), 5)
         measured += found
     assert measured[0] == measured[1]
+
+
+def test_the_next_open_request_is_found_without_passing_over_the_history(tmp_path):
+    asyncio.run(SqliteDatabase(tmp_path).open().close())
+    query = "SELECT id FROM requests WHERE process = 'p' AND finished_at IS NULL ORDER BY position LIMIT 1"
+    assert "requests_open_in_order" in SqliteDatabase(tmp_path).sql(f"EXPLAIN QUERY PLAN {query}")
+
+
+async def test_a_process_that_has_ended_makes_no_tool_call_while_its_requests_are_being_ended(world, monkeypatch):
+    await world.contract("chat", stuck, capabilities={"tools": [{"server": "kit", "allow": ["a"], "approve": ["b"]}]})
+    call = await by_hand(world, "chat", "chat", input=0, **RESIDENT)
+    await call("commit", turn=(await call("next"))["turn"]["id"], alarms=[{"id": "later", "after": 600}])
+    id = (await world.process("chat")).id
+    await world.kernel.run(lambda work: requests.open_request(work, work.process(id), Role.MESSAGE, b"0"))
+    tools = [effect("tool", name, server="kit", tool=name) for name in "ab"]
+    await call("effects", turn=(await call("next"))["turn"]["id"], after=0, effects=tools)
+    monkeypatch.setattr(advance, "MAX_COST", 0)
+    await world.kernel.run(lambda work: endings.end_process(work, work.process(id), Cause("Requested", "")))
+
+    (due,) = await world.find(Call, awaits_approval=False)
+    assert await world.kernel.run(tool_calls.claim, due.id) is None
+    with pytest.raises(AlreadyDecided, match="has ended"):
+        await world.kernel.run(decisions.decide, NAMESPACE, "chat", "someone", approve=True)
+
+
+async def test_a_filter_that_looks_at_another_table_sees_its_changes(world):
+    await with_children(world, "root", 1)
+
+    def before_and_after(work):
+        def find():
+            return len(work.tx.find(Request, id=queries.WITHOUT_LIVING_CHILDREN))
+
+        before, work.tx.first(Process, role=Role.CHILD).finished_at = find(), work.now
+        return before, find()
+
+    assert await world.kernel.run(before_and_after) == (1, 2)

@@ -48,17 +48,20 @@ async def test_a_process_whose_step_keeps_failing_fails_and_its_parent_hears(fam
     assert (await family.status("parent")).result == ["OperatorError", "Completed"]
 
 
-async def test_one_that_cannot_even_be_ended_is_struck_off_with_its_pod(family):
+@pytest.mark.parametrize("damage", ["requests SET usage = 'x' WHERE process", "processes SET spec = 'x' WHERE id"])
+async def test_one_that_cannot_even_be_ended_is_struck_off_with_its_pod(family, damage):
     bad, good = await family.children("parent")
-    await family.kernel.run(lambda work: work.tx.run("UPDATE requests SET usage = 'x' WHERE process = ?", bad.id))
+    await family.kernel.run(lambda work: work.tx.run(f"UPDATE {damage} = ?", bad.id))
 
     await try_all_that_is_due(family, 2 * poison.MAX_ERRORS + 2)
 
+    await family.kernel.run(lambda work: work.tx.set_all(Process, {"spec": bad.spec}, id=bad.id))
     (struck,) = await family.find(Process, id=bad.id)
     assert (struck.phase, struck.cause.reason, struck.wake_at) == ("Failed", "OperatorError", None)
     assert not await family.find(Pod, process=bad.id, fenced_at=None)
     await family.catch_up()
     assert outcome(await family.status(good.name)) == ("Succeeded", "Completed")
+    assert (await family.process("parent")).children_active == 0
 
 
 def test_errors_that_are_far_apart_or_not_defects_do_not_add_up():

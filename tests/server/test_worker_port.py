@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, aclosing, closing
 import pytest
 from aiohttp import web
 
-from procfab import throttle
+from procfab import bodies, throttle
 from procfab.kernel.lifecycle import waits
 from procfab.model.records import OutputChunk
 from procfab.server import ports
@@ -213,3 +213,24 @@ async def test_an_address_keeps_only_its_oldest_connections(monkeypatch):
         for _, writer in lines:
             writer.close()
     assert throttles.refusals["connections"] == 2
+
+
+@pytest.mark.parametrize("padding", [0, 2**17], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("kind", "args"),
+    [("teleport", {"where": 1}), ("spawn", {"contract": "echo", "input": float("nan")}), ("tool", {"arguments": None})],
+)
+async def test_a_bad_effect_fails_alone_whatever_the_size_of_its_call(start, padding, kind, args):
+    bad = {"key": "bad", "kind": kind, "args": args | ({"server": "s", "tool": "t"} if kind == "tool" else {})}
+    _, reply = await (await start()).call("effects", after=0, effects=[step(0, "x" * padding), bad])
+    assert [effect.get("error", {}).get("type") for effect in reply["finished"]] == [None, "Invalid"]
+
+
+async def test_a_body_that_stops_arriving_gives_its_memory_back(world, start, monkeypatch):
+    worker = await start()
+    monkeypatch.setattr(bodies, "SILENCE", 0.01)
+    reader, writer = await asyncio.open_connection(worker.http.host, worker.http.port)
+    head = f"POST /worker/v1/emit HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {worker.pod}"
+    writer.write(f"{head}\r\nContent-Length: {2**20}\r\n\r\n{{".encode())
+    assert (b"408" in await reader.readline(), world.kernel.memory.held) == (True, 0)
+    writer.close()

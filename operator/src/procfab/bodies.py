@@ -1,5 +1,6 @@
 """HTTP bodies in and out, within the operator's memory budget."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -11,6 +12,7 @@ from procfab.fairness.memory import MemoryBudget, NoRoom
 from procfab.throttle import Throttled
 
 PATIENCE = 10.0  # for room, before the call is refused
+SILENCE = 30.0  # in the middle of a body, before the call is refused and its room is freed
 _PIECE = 256 * 2**10
 
 log = logging.getLogger(__name__)
@@ -38,11 +40,19 @@ async def room(request: web.Request, memory: MemoryBudget, refusals: Counter[str
 async def read(request: web.Request) -> bytes:
     """Unlike `request.read`, this keeps no copy for as long as the call lasts."""
     pieces, size = [], 0
-    while piece := await request.content.readany():
+    while piece := await _next_piece(request):
         pieces.append(piece)
         if (size := size + len(piece)) > request.client_max_size:
             raise web.HTTPRequestEntityTooLarge(request.client_max_size, size)
     return b"".join(pieces)
+
+
+async def _next_piece(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(SILENCE):
+            return await request.content.readany()
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
 
 
 async def respond(request: web.Request, response: web.StreamResponse, chunks: AsyncGenerator[bytes, None]) -> None:

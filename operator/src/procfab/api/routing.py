@@ -93,6 +93,8 @@ class ApiCall(Generic[Q]):
                 return await use(await self._body())
         except web.HTTPRequestEntityTooLarge:
             raise Problem(413, "TooLarge", f"a body has at most {MAX_VALUE_BYTES:,} bytes") from None
+        except web.HTTPRequestTimeout:
+            raise Problem(408, "Timeout", f"no more of the body came for {bodies.SILENCE:g}s; send it again") from None
 
     async def _body(self) -> bytes | None:
         """Webhooks label theirs in all sorts of ways, so the content type is not looked at."""

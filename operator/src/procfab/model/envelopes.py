@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, Literal
 
@@ -47,6 +48,15 @@ class _Unpacker:
         self._plain_items = 0
 
     def part(self, raw: bytes | msgspec.Raw, shape: Shape) -> Steps[Json]:
+        """A part of another shape, or that only Python takes for JSON, is parsed, to get the verdict of a small one."""
+        try:
+            return (yield from self._shaped(raw, shape))
+        except msgspec.DecodeError as error:
+            with suppress(BadValue):
+                return self._parse(bytes(raw))
+            raise error from None
+
+    def _shaped(self, raw: bytes | msgspec.Raw, shape: Shape) -> Steps[Json]:
         yield
         if raw == b"null" or raw == msgspec.Raw(b"null"):
             return None

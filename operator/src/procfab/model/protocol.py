@@ -17,7 +17,7 @@ Seconds = Annotated[float, Field(ge=0, le=10**10, allow_inf_nan=False)]
 
 
 def _require_object(value: Json) -> Json:
-    is_object = value.fault or value.data[:1] == b"{" if isinstance(value, Checked) else isinstance(value, dict | None)
+    is_object = value.fault or value.data[:1] == b"{" if isinstance(value, Checked) else isinstance(value, dict)
     if not is_object:
         raise ValueError("Input should be a valid dictionary")
     return value
@@ -72,7 +72,7 @@ class NewAlarm(_Sent):
 
 
 class Commit(TurnCall):
-    state: ObjectValue = None
+    state: ObjectValue | None = None
     answer: Json = None
     read: list[Id] = Field(default_factory=list, max_length=MAX_LISTED, fail_fast=True)
     alarms: list[NewAlarm] = Field(default_factory=list, max_length=_MAX_ALARM_CHANGES, fail_fast=True)

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from procfab.model.values import MAX_VALUE_BYTES
 from procfab.store.transaction import Transaction, one_of
 
 LARGE = 256 * 2**10
 
 
 class Stored(NamedTuple):
-    size: int  # a guess, if an earlier release wrote it
+    size: int  # in characters, if an earlier release wrote it
     body: bytes | None  # if it is small enough
 
 
@@ -26,8 +25,11 @@ def get(tx: Transaction, id: str) -> bytes | None:
 
 
 def peek(tx: Transaction, id: str, most: int) -> Stored | None:
-    rows = tx.run("SELECT size, CASE WHEN size <= ? THEN CAST(body AS BLOB) END FROM payloads WHERE id = ?", most, id)
-    return next((Stored(size or MAX_VALUE_BYTES, body) for size, body in rows), None)
+    size = "coalesce(size, length(body))"
+    rows = tx.run(
+        f"SELECT {size}, CASE WHEN {size} <= ? THEN CAST(body AS BLOB) END FROM payloads WHERE id = ?", most, id
+    )
+    return next((Stored(*row) for row in rows), None)
 
 
 def remove_a_large_one(tx: Transaction, owners: list[str]) -> bool:

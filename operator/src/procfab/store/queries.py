@@ -98,6 +98,20 @@ def sizes_of_exits(tx: Transaction, children: Collection[str]) -> dict[str, int]
     return dict(rows)
 
 
+def small_alarm(tx: Transaction, event: str, most: int) -> bytes | None:
+    rows = tx.query("SELECT CAST(body AS BLOB) FROM events WHERE id = ? AND length(body) <= ?", event, most)
+    return rows[0][0] if rows else None
+
+
+def whose(tx: Transaction, process: str) -> list[Any]:
+    """A row of namespace, contract, parent and the parent's two counts of children, if the process has not ended."""
+    return tx.query(
+        "SELECT p.namespace, p.contract, p.parent, parent.children_active, parent.children_failed FROM processes p"
+        " LEFT JOIN processes parent ON parent.id = p.parent WHERE p.id = ? AND p.finished_at IS NULL",
+        process,
+    )
+
+
 def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, most: int) -> list[Any]:
     """Rows of id, key, order, size and, if it has at most `most` bytes, outcome: of a turn's finished effects."""
     return tx.query(

@@ -118,6 +118,7 @@ class SqliteStore:
         except sqlite3.OperationalError:
             raise
         except Exception as error:
-            job.error = error
+            is_refused = isinstance(error, sqlite3.IntegrityError)
+            job.error = ValueError(f"the store cannot hold this: {error}") if is_refused else error
             self.execute("ROLLBACK TO job")
         self.execute("RELEASE job")

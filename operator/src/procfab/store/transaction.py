@@ -82,6 +82,10 @@ class Transaction:
     def first(self, kind: type[R], /, *, order: str = "", **filters: object) -> R | None:
         return next(iter(self.find(kind, order=order, limit=1, **filters)), None)
 
+    def ids(self, kind: type[Record], /, *, order: str, limit: int, **filters: object) -> list[str]:
+        rows = self._read(kind, f"SELECT id FROM {kind.table}", filters, f" ORDER BY {order} LIMIT {limit}")
+        return [id for (id,) in rows]
+
     def exists(self, kind: type[Record], /, **filters: object) -> bool:
         return bool(self._read(kind, f"SELECT 1 FROM {kind.table}", filters, " LIMIT 1"))
 
@@ -170,6 +174,9 @@ class Transaction:
 
     def _read(self, kind: type[Record], statement: str, filters: dict[str, object], suffix: str = "") -> list[Any]:
         """A row that is loaded is known by its id, so only a column that selects or sorts need be current."""
+        if any(isinstance(each, Compare) and "SELECT" in each.sql for each in filters.values()):
+            self.flush()  # it looks at other tables, so its reply is not kept either
+            return self._run(kind, statement, filters, suffix)
         unsaved = self._unsaved.get(kind, {}).values()
         if any(column in filters or column in suffix for columns in unsaved for column in columns):
             self._save(kind)

@@ -161,7 +161,7 @@ def claim(work: UnitOfWork, id: str) -> ToolJob | None:
     call = work.tx.get(Call, id)
     if call is None or call.runner is not None or call.awaits_approval:
         return None
-    if work.request(call.request).epoch != call.epoch or work.process(call.process).ending:
+    if work.request(call.request).epoch != call.epoch or work.process(call.process).is_over:
         finish(work, id, Failure("ToolError", "its request ended before it was made"))
         return None
     return _start(work, call)

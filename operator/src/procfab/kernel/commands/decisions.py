@@ -48,6 +48,8 @@ def _choose(work: UnitOfWork, namespace: str, name: str, id: str | None) -> Deci
     )
     if not asked:
         raise NotFound(f'process "{name}" waits for no {f"decision {id}" if id else "decision"}')
+    if process and process.is_over and asked[-1].closed_at is None:
+        raise AlreadyDecided(f'decision {asked[-1].id} of process "{name}" was withdrawn, as the process has ended')
     still_open = [decision for decision in asked if decision.closed_at is None and decision.expires_at > work.now]
     if not still_open:
         last = asked[-1]

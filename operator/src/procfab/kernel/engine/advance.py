@@ -15,7 +15,7 @@ from procfab.rules.describe import describe
 from procfab.rules.lifecycle import Rest, next_action
 
 MAX_COST = 800  # in statements: some tens of milliseconds
-_OVERDUE_AT_ONCE = 20
+_AT_ONCE = 20
 
 
 def advance_all(work: UnitOfWork) -> None:
@@ -25,11 +25,9 @@ def advance_all(work: UnitOfWork) -> None:
     while (work.overdue_in or work.touched) and work.tx.cost < limit:
         if work.overdue_in:  # first, so that a parent finds its children ended
             namespace = work.overdue_in.pop()
-            due = work.tx.find(
-                Process, wake_at=OVERDUE, namespace=namespace, order="created_at", limit=_OVERDUE_AT_ONCE
-            )
-            work.touched = {process.id: process for process in due} | work.touched
-            (has_more.add if len(due) == _OVERDUE_AT_ONCE else has_more.discard)(namespace)
+            due = work.tx.ids(Process, wake_at=OVERDUE, namespace=namespace, order="created_at, id", limit=_AT_ONCE)
+            work.touch_first(due)
+            (has_more.add if len(due) == _AT_ONCE else has_more.discard)(namespace)
         elif _step(work, process := next(iter(work.touched.values()))):
             del work.touched[process.id]
         if not work.touched:

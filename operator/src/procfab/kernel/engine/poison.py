@@ -15,6 +15,8 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import OVERDUE, Pod, Process
 from procfab.model.values import BadValue
+from procfab.store import queries
+from procfab.store.transaction import SET
 
 MAX_ERRORS = 5
 MAX_CRASHES = 3
@@ -72,7 +74,13 @@ def end(work: UnitOfWork, id: str, cause: Cause) -> None:
 
 
 def strike_off(work: UnitOfWork, id: str, cause: Cause) -> None:
-    """Reads none of its records. Its open requests are tried afterwards, and a parent hears nothing of it."""
+    """Reads none of its records. Its open requests are tried afterwards. A parent counts it, but gets no exit."""
+    for namespace, contract, parent, active, failed in queries.whose(work.tx, id):
+        work.touch_all(namespace, namespace=namespace, contract=contract, in_line_since=SET)
+        if parent and active:
+            work.tx.set_all(Process, {"children_active": active - 1, "children_failed": failed + 1}, id=parent)
+            work.touch_all(namespace, id=parent)
+    work.overdue_in.clear()  # or this transaction would come to the process again
     ended = {"phase": Phase.FAILED, "cause": cause, "finished_at": work.now, "wake_at": OVERDUE, "in_line_since": None}
     work.tx.set_all(Process, ended, id=id, finished_at=None)
     work.tx.set_all(Pod, {"fenced_at": work.now}, process=id, fenced_at=None)

@@ -58,8 +58,10 @@ def namespaces_behind(work: UnitOfWork) -> set[str]:
 def advance_some(work: UnitOfWork, namespace: str) -> bool:
     """Returns whether there were any."""
     if not work.tx.exists(Process, wake_at=OVERDUE, namespace=namespace):
-        late = work.tx.find(Process, wake_at=_late(work, ">"), namespace=namespace, order="wake_at", limit=20)
-        return bool([work.touch(process) for process in late])
+        among_the_late = Compare("|| '' = ?", (namespace,))  # or the whole namespace is searched, by its own index
+        late = work.tx.ids(Process, wake_at=_late(work, ">"), namespace=among_the_late, order="wake_at", limit=20)
+        work.touch_first(late)
+        return bool(late)
     work.overdue_in.add(namespace)
     return True
 

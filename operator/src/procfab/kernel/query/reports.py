@@ -85,7 +85,7 @@ def last_answer(work: UnitOfWork, id: str) -> Document:
     if process.last_answered is None:
         standing = f"{process.phase} ({process.cause.reason}: {process.cause.message})"
         raise Refused("NoResult", f'process "{process.name}" has given no answer; it is {standing}')
-    return work.refer(process.last_answered, "result")
+    return _result(work, process.last_answered)
 
 
 def journal(work: UnitOfWork, id: str, after: int, limit: int) -> list[Entry]:
@@ -144,6 +144,13 @@ def existing(work: UnitOfWork, kind: type[R], id: str) -> R:
     return record
 
 
+def _result(work: UnitOfWork, request: str) -> Document:
+    """A large one is purged a transaction before its request."""
+    if (result := work.refer(request, "result", b"")) == [b""]:
+        raise NotFound("the request is no longer kept")
+    return result
+
+
 def _describe(work: UnitOfWork, process: Process) -> ProcessReport:
     parent = work.tx.get(Process, process.parent)
     return ProcessReport(process, parent.name if parent else None, statuses.of_process(work, process).status)
@@ -151,5 +158,5 @@ def _describe(work: UnitOfWork, process: Process) -> ProcessReport:
 
 def report_of(work: UnitOfWork, request: Request, *, with_result: bool = True) -> RequestReport:
     phase, cause = (request.outcome.phase, request.outcome) if request.outcome else statuses.standing(work, request)
-    result = work.refer(request.id, "result") if with_result and phase is Phase.SUCCEEDED else None
+    result = _result(work, request.id) if with_result and phase is Phase.SUCCEEDED else None
     return RequestReport(request, work.process(request.process).name, phase, cause, result)

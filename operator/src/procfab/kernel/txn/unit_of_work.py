@@ -59,6 +59,14 @@ class UnitOfWork:
         self.tx.set_all(Process, {"wake_at": OVERDUE} | (values or {}), finished_at=None, **filters)
         self.overdue_in.add(namespace)
 
+    def touch_first(self, ids: list[str]) -> None:
+        """Ahead of those that are touched already. A record that cannot be read is its own process's fault."""
+        first = {}
+        for id in ids:
+            self.blame(id)
+            first[id] = self.process(id)
+        self.touched = first | self.touched
+
     def process(self, id: str | None) -> Process:
         return self.tx.load(Process, id)
 

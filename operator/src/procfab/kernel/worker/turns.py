@@ -28,6 +28,7 @@ from procfab.model.records import OVERDUE, Alarm, EventKind, MailboxEvent, Pod, 
 from procfab.model.status import Usage
 from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode, printable, tail
 from procfab.rules import verdicts
+from procfab.store import queries
 from procfab.store.transaction import SET, in_chunks, one_of
 
 
@@ -143,7 +144,8 @@ def _subject(work: UnitOfWork, event: MailboxEvent) -> Document:
     if event.kind is EventKind.EXIT:
         return waits.exit_of(work, work.process(event.child))
     if event.alarm:
-        return [Deferred(partial(_alarm, event.id), MAX_VALUE_BYTES)]
+        small = queries.small_alarm(work.tx, event.id, INLINE_BYTES)
+        return [small or Deferred(partial(_alarm, event.id), MAX_VALUE_BYTES)]
     return work.refer(event.request, "input")
 
 

@@ -94,6 +94,11 @@ class Process(Record):
         return f"{self.namespace}/{self.contract}"
 
     @property
+    def is_over(self) -> bool:
+        """It may do nothing more, though some of its requests may yet have to be ended."""
+        return self.phase.final or self.ending is not None
+
+    @property
     def has_had_children(self) -> bool:
         return bool(self.children_active or self.children_succeeded or self.children_failed)
 

@@ -55,12 +55,24 @@ def large_objects(ns: Namespace, scaled: Scaled) -> Iterator[None]:
 
 def model_calls(ns: Namespace, scaled: Scaled) -> Iterator[None]:
     script = f"""
-        import asyncio
+        import asyncio, json, os, time, urllib.error, urllib.request
+
+        def call(body):
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            while True:
+                try:
+                    with urllib.request.urlopen(url, body) as answer:
+                        return json.load(answer)["choices"][0]["message"]["content"]
+                except urllib.error.HTTPError as error:  # a reset connection is none, and fails the workload
+                    if error.code != 429 and error.code < 500:
+                        raise
+                    time.sleep(1)
 
         async def on_input(ctx, input):
             ctx.progress("calling")
-            calls = (ctx.chat(f"😀 {{n}} " + "word " * {4 * MIB}, patience="3m") for n in range(3))
-            return [reply.text for reply in await asyncio.gather(*calls)]
+            messages = [{{"role": "user", "content": "😀" + "word " * {4 * MIB}}}]
+            body = json.dumps({{"model": "default", "messages": messages}}, ensure_ascii=False).encode()
+            return await asyncio.gather(*(asyncio.to_thread(call, body) for _ in range(3)))
     """
     model = Endpoint.create(ns, "model", api="OpenAI", baseURL=Client(ns).model_url, model="any")
     constraints = ROOMY | {"budget": {"tokens": 10**9}}

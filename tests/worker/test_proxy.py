@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import aiohttp
@@ -165,3 +167,17 @@ async def test_a_fragment_hides_no_step_upwards(pod):
     writer.write(b"GET /%2e%2e#x HTTP/1.1\r\nHost: x\r\n\r\n")
     assert b" 400 " in await reader.readline()
     writer.close()
+
+
+@pytest.mark.parametrize(("path", "status"), [("/openai/v1/x", 429), ("/../x", 400)])
+async def test_a_client_that_sends_all_before_it_reads_hears_an_early_refusal(pod, path, status):
+    async def refuse(_):
+        return web.Response(status=429)
+
+    def call():
+        with closing(HTTPConnection(pod.url.removeprefix("http://"))) as connection:
+            connection.request("POST", path, b"x" * 20 * 2**20)
+            return connection.getresponse().status
+
+    await pod.serve(refuse)
+    assert await asyncio.to_thread(call) == status

@@ -13,7 +13,9 @@ from procfab_worker.protocol.http import READ_BYTES, Address, Streams, Unreachab
 
 PATIENCE_SECONDS = 120.0  # an SDK's own retries are over within seconds, and an operator takes longer to restart
 RECONNECT_SECONDS = 0.25
+DISCARD_SECONDS = 60.0
 
+_HAS_ANSWERED = (h11.DONE, h11.MUST_CLOSE)
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"trailer", b"upgrade"}
 _REPLACED = {b"host", b"authorization", b"x-api-key", b"api-key", b"expect"}
 
@@ -53,14 +55,16 @@ class Proxy:
                 if gateway is None or not gateway.begin_next():
                     gateway = await self._connect(client)
                 await self._relay(request, client, gateway)
+                await client.discard_body()
                 if not client.begin_next():
                     return
         except (OSError, h11.ProtocolError, Unreachable) as error:
             await client.refuse(502, f"the call did not get through to the gateway: {error}")
         finally:
-            writer.close()
             if gateway:
                 gateway.abort()
+            with contextlib.closing(writer):
+                await client.discard_body()
 
     async def _connect(self, client: "_Peer") -> "_Peer":
         clock = asyncio.get_running_loop().time
@@ -136,6 +140,13 @@ class _Peer:
         if data := await self._reader.read(READ_BYTES):  # its next request, so it is still there
             self.http.receive_data(data)
             await asyncio.Future()
+
+    async def discard_body(self) -> None:
+        """What is left of a refused one. To close before its end would reset a client that reads only afterwards."""
+        with contextlib.suppress(OSError, h11.ProtocolError):
+            async with asyncio.timeout(DISCARD_SECONDS):
+                while self.http.our_state in _HAS_ANSWERED and self.http.their_state is h11.SEND_BODY:
+                    await self.receive()
 
     def begin_next(self) -> bool:
         """Ready the connection for another request, or close it if it can take none."""

@@ -11,12 +11,13 @@ import time
 
 _UNTIL_GREETED = 1.0
 _PATIENCE = 5.0
+_BUSY = 0.05  # of a core. Threads that only wait for the lock use some too, since they wake every 5 ms
 
 
 class Pulse:
     def __init__(self) -> None:
         self._shared = memoryview(mmap.mmap(-1, 16)).cast("d")  # the interval, and when the next beat is due
-        self._ticks = b""
+        self._looked_at = self._used = 0.0
 
     @property
     def interval(self) -> float:
@@ -32,8 +33,12 @@ class Pulse:
             return
         self._shared[1] = time.monotonic() + 0.9 * self.interval
         with contextlib.suppress(OSError), open(f"/proc/{runtime}/stat", "rb") as stat:  # noqa: PTH123 - slow import
-            before, self._ticks = self._ticks, b" ".join(stat.read().rpartition(b")")[2].split()[11:13])
-            if self._ticks != before:
+            now, ticks = time.monotonic(), stat.read().rpartition(b")")[2].split()[11:13]
+            used = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+            is_first_look = now - self._looked_at > 3 * self.interval + _PATIENCE
+            is_busy = used - self._used > _BUSY * (now - self._looked_at)
+            self._looked_at, self._used = now, used
+            if is_first_look or is_busy:
                 _send()
 
 

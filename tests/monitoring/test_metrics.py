@@ -74,7 +74,7 @@ async def test_a_scrape_reports_the_stores_latency_and_outlives_its_failure(worl
         raise StoreError("the disk is full")
 
     metrics = restarted(world, cache)
-    assert await scrape(metrics, "procfab_store_transaction_seconds_count") == [1]
+    assert await scrape(metrics, "procfab_store_transaction_seconds_count") == [4]  # one for each table
     monkeypatch.setattr(world.store, "transact", full)
     assert await scrape(metrics, "procfab_store_errors_total") == [1]
     assert await scrape(metrics, "procfab_processes") == []

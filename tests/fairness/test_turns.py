@@ -33,6 +33,17 @@ async def test_a_costly_job_ends_its_batch_and_the_event_loop_runs_before_the_ne
     await store.close()
 
 
+async def test_each_job_of_a_neighbours_call_waits_for_a_small_part_of_a_backlog(database):
+    store, order = database.open(), []
+    await submit(store, "neighbour", order)
+    backlog = [submit(store, "busy", order, statements=25) for _ in range(200)]
+    for _ in range(3):
+        await submit(store, "neighbour", order)
+    assert order.count("busy") <= 3 * 3 * 4  # the batch under way, its own, and the one begun since: four jobs each
+    await asyncio.gather(*backlog)
+    await store.close()
+
+
 async def test_long_computations_take_slices_in_turn_by_lane(monkeypatch):
     ticks, order = iter(range(10**6)), []
     monkeypatch.setattr(time, "perf_counter", lambda: next(ticks) * 0.003)

@@ -1,8 +1,8 @@
 """Transactions that wait their turn. Lanes take turns, each in the order of its arrivals, and a batch shares a commit.
 
 A batch ends once it has cost enough, so a job waits for one batch and one job of each other lane, whatever their
-backlogs. A call is several jobs in a row, though. So after a costly job its lane rests for as long again, if others
-have been at work lately, and their calls get through in the gap.
+backlogs. A call is several jobs in a row, though. So if others have been at work lately, one lane may fill only part of
+a batch, and after a costly job it rests for as long again. Their calls get through in the gaps.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from procfab.store.transaction import Transaction
 
 _MAX_JOBS = 32
 _MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
+_MAX_COST_IN_COMPANY = 100  # of one lane's jobs
 _LATELY = 5.0
 
 
@@ -54,17 +55,15 @@ class Job:
 
 
 class Batch:
-    def __init__(self, take: Callable[[], Job | None], first: Job) -> None:
+    def __init__(self, take: Callable[[list[Job]], Job | None], first: Job) -> None:
         self.jobs = [first]
-        self._take: Callable[[], Job | None] | None = take
+        self._take: Callable[[list[Job]], Job | None] | None = take
 
     def filling(self) -> Iterator[Job]:
         """Each job to run. The first time, it takes further jobs for as long as those that have run cost little."""
         yield from self.jobs.copy()
         take, self._take = self._take, None
-        while take and len(self.jobs) < _MAX_JOBS and sum(job.cost for job in self.jobs) < _MAX_COST:
-            if (job := take()) is None:
-                return
+        while take and (job := take(self.jobs)):
             self.jobs.append(job)
             yield job
 
@@ -108,10 +107,10 @@ class Jobs:
             began = clock()
             self._resting = {lane: until for lane, until in self._resting.items() if until > began}
             if first := self._take():
-                await self._commit(batch := Batch(self._take, first))
+                await self._commit(batch := Batch(self._take_another, first))
                 for job in batch.jobs:
                     job.answer()
-                    if job.cost >= _MAX_COST and self._has_company(job.lane, began):
+                    if job.cost >= _MAX_COST and self._has_company(job.lane):
                         self._resting[job.lane] = 2 * clock() - began
                 del batch, first, job  # their values may be large
                 await asyncio.sleep(0)
@@ -130,5 +129,12 @@ class Jobs:
             self._waiting[lane] = jobs
         return job
 
-    def _has_company(self, lane: str, now: float) -> bool:
-        return any(other != lane and at > now - _LATELY for other, at in self._latest.items())
+    def _take_another(self, done: list[Job]) -> Job | None:
+        lane = done[-1].lane
+        is_full = len(done) >= _MAX_JOBS or sum(job.cost for job in done) >= _MAX_COST
+        has_had_its_share = sum(job.cost for job in done if job.lane == lane) >= _MAX_COST_IN_COMPANY
+        return None if is_full or (has_had_its_share and self._has_company(lane)) else self._take()
+
+    def _has_company(self, lane: str) -> bool:
+        since = asyncio.get_running_loop().time() - _LATELY
+        return any(other != lane and at > since for other, at in self._latest.items())

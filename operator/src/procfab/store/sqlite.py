@@ -69,7 +69,6 @@ class SqliteStore:
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             self.execute("PRAGMA temp_store = MEMORY")  # or each savepoint of some size opens a file
             self.execute("PRAGMA cache_size = -16000")  # KiB
-            self.execute("PRAGMA wal_autocheckpoint = 4000")  # pages
             self.execute("BEGIN IMMEDIATE")
             self.identity = migrate(self)
             self.execute("COMMIT")

@@ -14,9 +14,10 @@ from procfab.kernel.pods import identity, pods
 from procfab.kernel.query import reports
 from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
-from procfab.model.records import Call, Payload, Pod, Process, Request, Role
+from procfab.model.records import Call, Entry, Payload, Pod, Process, Request, Role
 from procfab.model.refusals import AlreadyDecided
 from procfab.store import queries
+from procfab.store.transaction import SET
 from tests.support.costs import costs
 from tests.support.databases import SqliteDatabase
 from tests.support.handlers import echo, nap, outcome, stuck
@@ -207,6 +208,28 @@ async def test_large_values_are_forgotten_one_in_a_transaction(world):
         await retention.purge(world.kernel)
     assert {payload.owner for payload in await world.find(Payload)} == {"versions"}
     assert max(each.cost for each in found) < 2 * 2**20 // 2**13
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize(("count", "size"), [(20, 2**20), (2000, 10)], ids=["large", "many"])
+async def test_a_long_journal_is_dropped_and_forgotten_in_batches(world, once, count, size):
+    await world.contract("stepper", stuck)
+    call = await by_hand(world, "stepper", "stepper", input=0)
+    turn = (await call("next"))["turn"]["id"]
+    steps = [effect("step", str(n), name="s", once=once) | {"outcome": {"value": "x" * size}} for n in range(count)]
+    for start in range(0, count, count // 20):
+        await call("effects", turn=turn, after=count, effects=steps[start : start + count // 20])
+    with costs(world) as found:
+        await call("commit", turn=turn, answer=1)
+        await work_off(world)
+        assert (await world.process("stepper")).phase == "Succeeded"
+        assert not await world.kernel.run(lambda work: work.tx.exists(Entry, outcome=SET))
+        await world.kernel.run(lambda work: work.tx.remove_all(Pod))
+        await world.kernel.run(processes.observe_absence, NAMESPACE, "stepper")
+        await retention.purge(world.kernel)
+    assert not await world.find(Entry)
+    assert max(each.cost for each in found) <= BOUND
+    assert sum(each.cost for each in found) > BOUND
 
 
 async def test_a_page_of_decisions_reads_only_its_own(world):

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from procfab.store.transaction import Transaction, one_of
-
-LARGE = 256 * 2**10
+from procfab.store.transaction import Transaction
 
 
 class Stored(NamedTuple):
@@ -30,13 +28,3 @@ def peek(tx: Transaction, id: str, most: int) -> Stored | None:
         f"SELECT {size}, CASE WHEN {size} <= ? THEN CAST(body AS BLOB) END FROM payloads WHERE id = ?", most, id
     )
     return next((Stored(*row) for row in rows), None)
-
-
-def remove_a_large_one(tx: Transaction, owners: list[str]) -> bool:
-    """To delete a value takes as long as to read it. Returns whether there was one."""
-    theirs = one_of(owners)
-    found = tx.run(f"SELECT id, size FROM payloads WHERE owner {theirs.sql} AND size > ? LIMIT 1", *owners, LARGE)
-    for id, size in found:
-        tx.run("DELETE FROM payloads WHERE id = ?", id)
-        tx.cost += size // LARGE * 32
-    return bool(found)

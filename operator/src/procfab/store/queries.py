@@ -121,6 +121,15 @@ def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, mos
     )
 
 
+def spent_outcomes(tx: Transaction, process: str, open_turn: str | None, limit: int) -> list[Any]:
+    """Rows of id and size: the outcomes of past turns, except those that a further attempt may look back at."""
+    return tx.query(
+        "SELECT id, outcome_size FROM journal WHERE process = ? AND outcome IS NOT NULL AND turn <> ? AND"
+        " (once = ? OR NOT EXISTS (SELECT 1 FROM requests WHERE id = journal.request AND finished_at IS NULL)) LIMIT ?",
+        *(process, open_turn or "", False, limit),
+    )
+
+
 def unused_versions(tx: Transaction) -> list[str]:
     """Contract versions that no contract, pod, open request, payer of one or parent of a living hook runs under."""
     rows = tx.query(

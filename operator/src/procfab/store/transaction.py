@@ -86,6 +86,9 @@ class Transaction:
         rows = self._read(kind, f"SELECT id FROM {kind.table}", filters, f" ORDER BY {order} LIMIT {limit}")
         return [id for (id,) in rows]
 
+    def select(self, kind: type[Record], columns: str, /, *, limit: int, **filters: object) -> list[Any]:
+        return self._read(kind, f"SELECT {columns} FROM {kind.table}", filters, f" LIMIT {limit}")
+
     def exists(self, kind: type[Record], /, **filters: object) -> bool:
         return bool(self._read(kind, f"SELECT 1 FROM {kind.table}", filters, " LIMIT 1"))
 
@@ -140,6 +143,10 @@ class Transaction:
             if record := self._loaded[kind].get(id):
                 record.__dict__.update(values)
 
+    def charge(self, *, size: int) -> None:
+        """Adds bytes to the cost, such as those that a statement deletes."""
+        self.cost += size // _BYTES_FOR_A_STATEMENT
+
     def flush(self) -> None:
         for kind in list(self._unsaved):
             self._save(kind)
@@ -152,8 +159,8 @@ class Transaction:
     def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         rows = self._connection.execute(sql, parameters)
         cells = (*parameters, *rows[0]) if rows else parameters
-        size = sum([len(cell) for cell in cells if type(cell) is bytes])
-        self.cost += 1 + len(rows) // _ROWS_FOR_A_STATEMENT + size // _BYTES_FOR_A_STATEMENT
+        self.cost += 1 + len(rows) // _ROWS_FOR_A_STATEMENT
+        self.charge(size=sum([len(cell) for cell in cells if type(cell) is bytes]))
         return rows
 
     def _track(self, record: R) -> R:

@@ -5,7 +5,7 @@ from typing import assert_never
 from procfab.kernel.calls import tool_calls
 from procfab.kernel.engine import decisions
 from procfab.kernel.engine.snapshots import take_snapshot
-from procfab.kernel.lifecycle import alarms, answers, attempts, endings, stages, waits
+from procfab.kernel.lifecycle import alarms, answers, attempts, endings, journals, stages, waits
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.notifications import OVERDUE_WORK, Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
@@ -42,7 +42,9 @@ def advance_all(work: UnitOfWork) -> None:
 def _step(work: UnitOfWork, process: Process) -> bool:
     """Returns whether the process is at rest."""
     work.blame(process.id)
-    if process.wake_at == OVERDUE and endings.end_a_leftover(work, process):
+    if process.wake_at == OVERDUE and (
+        endings.end_a_leftover(work, process) or journals.drop_spent_outcomes(work, process)
+    ):
         return False
     if process.phase.final:
         process.wake_at = None

@@ -4,7 +4,7 @@ An ending may concern any number of children, asks and waiting requests, so it n
 with a statement for each kind, and `engine/advance.py` then ends them one by one, in as many transactions as it takes.
 """
 
-from procfab.kernel.lifecycle import children, questions, requests, waits
+from procfab.kernel.lifecycle import children, journals, questions, requests, waits
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.domain_events import RequestEnded
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
@@ -34,7 +34,7 @@ def end_turn(work: UnitOfWork, process: Process, turn: MailboxEvent) -> None:
     if not work.tx.exists(Entry, turn=turn.id):  # the rest comes of effects
         return
     work.tx.remove_all(Wait, turn=turn.id)
-    work.tx.set_all(Entry, {"outcome": None}, turn=turn.id, once=False)
+    journals.drop_spent_outcomes(work, process)
     work.tx.set_all(Entry, {"due_at": None}, turn=turn.id, finish_order=None)
     if work.tx.exists(Request, parent=turn.request, role=Role.ASK, finished_at=None):
         work.touch_all(process.namespace, id=queries.asked_by(turn.request))
@@ -103,7 +103,8 @@ def end_request(work: UnitOfWork, request: Request, cause: Cause) -> None:
     request.finished_at, request.outcome = work.now, Cause(cause.reason, printable(cause.message), cause.log_tail)
     end_epoch(work, request)
     requests.sync_clock(work, request)
-    work.tx.set_all(Entry, {"outcome": None}, request=request.id, once=True)
+    if work.tx.exists(Entry, request=request.id, once=True):
+        journals.drop_spent_outcomes(work, process)
     if request.root == request.id and process.has_had_children:
         work.tx.set_all(Process, {"delete_at": children.retention_ends(work)}, root_request=request.id)
     if not process.spec.is_long_lived:
@@ -135,7 +136,9 @@ def end_process(work: UnitOfWork, process: Process, cause: Cause) -> None:
     if process.phase.final:
         return
     move(work, process, cause.phase, cause)
-    process.finished_at, process.wake_at, process.next_tick = work.now, None, None
+    process.finished_at, process.next_tick = work.now, None
+    if process.wake_at != OVERDUE:
+        process.wake_at = None
     work.kubernetes_events.append(
         KubernetesEvent(process, cause.reason, process.cause.message, warning=cause.phase is Phase.FAILED)
     )

@@ -5,13 +5,15 @@ Each operation does one batch, so that a resident with a million requests holds 
 
 from collections.abc import Sequence
 
+from procfab.kernel.engine.advance import MAX_COST
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.ledger import budget_scopes
 from procfab.kernel.observe import staged_inputs
+from procfab.kernel.pods import logs
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import seconds
 from procfab.model.records import Decision, Entry, Log, OutputChunk, Payload, Process, Request, Role, SpendBucket
-from procfab.store import payloads, queries
+from procfab.store import batches, queries
 from procfab.store.transaction import at_most, one_of
 
 _BATCH = 100
@@ -38,21 +40,19 @@ async def trim(kernel: Kernel) -> None:
 
 def forget_deleted(work: UnitOfWork) -> bool:
     """Returns whether more may be left."""
-    room = _BATCH
-    for id in queries.forgettable_processes(work.tx, _BATCH):
-        requests = work.tx.find(Request, process=id, limit=room)
-        if payloads.remove_a_large_one(work.tx, [id, *(request.id for request in requests)]):
+    ids = queries.forgettable_processes(work.tx, _BATCH)
+    for id in ids:
+        requests = work.tx.find(Request, process=id, limit=_BATCH)
+        if work.tx.cost >= MAX_COST or not _forget_requests(work, requests) or len(requests) == _BATCH:
             return True
-        _forget_requests(work, requests)
-        room -= len(requests) or 1
-        if not work.tx.exists(Request, process=id):
-            for kind in (Entry, Log):
-                work.tx.remove_all(kind, process=id)
-            work.tx.remove_all(Payload, owner=id)
-            work.tx.remove_all(Process, id=id)
-        if room == 0:
+        if (
+            batches.remove(work.tx, Entry, "0", process=id)
+            or batches.remove(work.tx, Log, str(logs.KEPT_BYTES), process=id)
+            or batches.remove(work.tx, Payload, "size", owner=id)
+        ):
             return True
-    return False
+        work.tx.remove_all(Process, id=id)
+    return len(ids) == _BATCH
 
 
 def forget_unused(work: UnitOfWork) -> None:
@@ -66,9 +66,8 @@ def forget_old_requests(work: UnitOfWork, role: Role, since: float) -> float | N
     """Returns where to go on from, if more may be left. So the old ones that must stay are passed over only once."""
     ids = queries.forgettable_requests(work.tx, role, since, _horizon(work), _BATCH)
     requests = work.tx.find(Request, id=one_of(ids), order="finished_at") if ids else []
-    if ids and payloads.remove_a_large_one(work.tx, ids):
+    if not _forget_requests(work, requests):
         return since
-    _forget_requests(work, requests)
     return requests[-1].finished_at if len(requests) == _BATCH else None
 
 
@@ -83,14 +82,21 @@ def _horizon(work: UnitOfWork) -> float:
     return work.now - seconds(work.settings.retention.history)
 
 
-def _forget_requests(work: UnitOfWork, requests: Sequence[Request]) -> None:
-    if not requests:
-        return
-    theirs = one_of([request.id for request in requests])
+def _forget_requests(work: UnitOfWork, requests: Sequence[Request]) -> bool:
+    """Does one batch of what they hold. Returns whether all of them are gone."""
+    ids, emitted = batches.first_of([(request.id, request.emitted) for request in requests])
+    if not ids:
+        return True
+    theirs = one_of(ids)
+    if (
+        batches.remove(work.tx, Payload, "size", owner=theirs)
+        or batches.remove(work.tx, Entry, "0", request=theirs)
+        or batches.remove(work.tx, OutputChunk, "0", request=theirs)
+    ):
+        return False
+    work.tx.charge(size=emitted)
     for decision in work.tx.find(Decision, process=one_of({r.process for r in requests}), request=theirs):
         work.discard(decision)
         work.tx.remove(decision)
-    work.tx.remove_all(Payload, owner=theirs)
-    work.tx.remove_all(Entry, request=theirs)
-    work.tx.remove_all(OutputChunk, request=theirs)
     work.tx.remove_all(Request, id=theirs)
+    return len(ids) == len(requests)

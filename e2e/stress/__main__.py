@@ -6,8 +6,8 @@ import statistics
 import sys
 
 from e2e.harness import Api
+from e2e.stress.catalogue import WORKLOADS
 from e2e.stress.run import Measured, Stage
-from e2e.stress.workloads import WORKLOADS
 
 PASSES = ("tenth", "full", "killed")
 
@@ -27,8 +27,8 @@ def main() -> None:
                 kill_after = dice.uniform(0, 2) if which == "killed" else None
                 runs[which] = run = stage.run(name, 0.1 if which == "tenth" else 1, kill_after=kill_after)
                 misses = run.faults + ([] if which == "killed" else run.harm)
-                if which == "full" and (tenth := runs.get("tenth")) and run.seconds > 10 * tenth.seconds:
-                    misses.append("more than ten times as long as a tenth of it")
+                if which == "full" and (tenth := runs.get("tenth")):
+                    misses += run.outgrows(tenth)
                 waits = " | ".join(
                     f"{1000 * wait:.0f}" for wait in (statistics.median(run.waits), run.p99, run.waits[-1])
                 )

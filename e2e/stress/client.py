@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from e2e.harness import Namespace, Object
+from e2e.harness import Namespace, Object, eventually
 from e2e.harness.callers import Application
 from e2e.harness.release import NAMESPACE
 from e2e.harness.serving import serve
 from e2e.stress import in_pod
+
+PATIENCE = 300
 
 
 class Client:
@@ -22,12 +24,25 @@ class Client:
     def send(self, process: str, count: int, size: int) -> None:
         self._order("send", url=self._messages(process), count=count, bytes=size)
 
+    def read(self, count: int, *paths: str) -> None:
+        """Has so many GETs of each path open at once."""
+        self._order("read", urls=[self._url(path) for path in paths], count=count)
+
+    def get(self, path: str) -> Object:
+        return self._order("get", url=self._url(path))
+
+    def is_served(self, count: int) -> None:
+        eventually(lambda: self.take()["accepted"] == count, f"{count} calls to be served", patience=PATIENCE)
+
     def take(self) -> Object:
-        """The waits and failures since the last time, and how many inputs have been accepted."""
+        """The waits and failures since the last time, and how many calls have been accepted."""
         return self._order("take")
 
     def _messages(self, process: str) -> str:
-        return f"http://procfab.{NAMESPACE}.svc:8080/v1/namespaces/{self._ns.name}/processes/{process}/messages"
+        return self._url(f"processes/{process}/messages")
+
+    def _url(self, path: str) -> str:
+        return f"http://procfab.{NAMESPACE}.svc:8080/v1/namespaces/{self._ns.name}/{path}"
 
     def _order(self, name: str, **order: object) -> Object:
         return self._ns.api.call("POST", f"{self._pod}:{in_pod.PORT}/proxy/{name}", order or {"look": True})

@@ -1,4 +1,4 @@
-"""A pod's program: the neighbour's client, a sender of large inputs, and a model that keeps nothing of its calls."""
+"""A pod's program: the neighbour's client, the tenant's, and a model that keeps nothing of its calls."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp import web
 
 PORT = 8080
+ANSWER_MIB = 31
 _BETWEEN_MESSAGES = 0.05
 
 
@@ -18,7 +19,9 @@ class Program:
         self.failures: list[str] = []
         self.accepted = 0
         self.tasks: list[asyncio.Task] = []
-        self.session = aiohttp.ClientSession(headers={"Authorization": f"Bearer {os.environ['TOKEN']}"})
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), headers={"Authorization": f"Bearer {os.environ['TOKEN']}"}
+        )
 
     async def start_probing(self, request: web.Request) -> web.Response:
         self.tasks.append(asyncio.create_task(self._probe((await request.json())["url"])))
@@ -31,17 +34,32 @@ class Program:
         self.tasks += [asyncio.create_task(self._send(order["url"], body, n)) for n in range(order["count"])]
         return web.json_response({})
 
+    async def start_reading(self, request: web.Request) -> web.Response:
+        order = await request.json()
+        self.tasks += [asyncio.create_task(self._until_accepted("GET", url)) for url in order["urls"] * order["count"]]
+        return web.json_response({})
+
+    async def get(self, request: web.Request) -> web.Response:
+        async with self.session.get((await request.json())["url"], raise_for_status=True) as response:
+            return web.json_response(await response.json())
+
     async def take(self, _: web.Request) -> web.Response:
         figures = {"waits": self.waits, "failures": self.failures, "accepted": self.accepted}
         self.waits, self.failures = [], []
         return web.Response(body=json.dumps(figures).encode(), content_type="application/json")
 
     async def complete(self, request: web.Request) -> web.Response:
+        """A small call gets a large answer, and a large call a small one."""
         while await request.content.readany():
             pass
         await asyncio.sleep(2)
-        choice = {"index": 0, "message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}
-        return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 1}})
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        await response.prepare(request)
+        await response.write('{"choices":[{"index":0,"message":{"role":"assistant","content":"😀'.encode())
+        for _ in range(ANSWER_MIB if request.content.total_bytes < 2**20 else 0):
+            await response.write(b"x" * 2**20)
+        await response.write(b'"},"finish_reason":"stop"}],"usage":{"prompt_tokens":10,"completion_tokens":1}}')
+        return response
 
     async def _probe(self, url: str) -> None:
         while True:
@@ -58,17 +76,20 @@ class Program:
             await asyncio.sleep(_BETWEEN_MESSAGES)
 
     async def _send(self, url: str, body: bytes, key: int) -> None:
-        """Until it is accepted. Anything but a 429 on the way counts as a failure."""
-
         async def pieces():
             for start in range(0, len(body), 2**16):
                 yield body[start : start + 2**16]
 
-        headers = {"Idempotency-Key": str(key), "Content-Length": str(len(body))}
+        await self._until_accepted("POST", url, pieces, {"Idempotency-Key": str(key), "Content-Length": str(len(body))})
+
+    async def _until_accepted(self, method: str, url: str, body=lambda: None, headers=None) -> None:
+        """Anything but a 429 on the way counts as a failure."""
         while True:
             try:
-                async with self.session.post(url, data=pieces(), headers=headers) as response:
+                async with self.session.request(method, url, data=body(), headers=headers) as response:
                     if response.status < 300:
+                        while await response.content.readany():
+                            pass
                         self.accepted += 1
                         return
                     if response.status != 429:
@@ -82,6 +103,7 @@ async def main() -> web.Application:
     program, app = Program(), web.Application()
     app.add_routes([web.post("/probe", program.start_probing), web.post("/send", program.start_sending)])
     app.add_routes([web.post("/take", program.take), web.post("/v1/chat/completions", program.complete)])
+    app.add_routes([web.post("/read", program.start_reading), web.post("/get", program.get)])
     return app
 
 

@@ -9,10 +9,11 @@ from e2e.harness import Api, Namespace, Object, eventually, kubectl
 from e2e.harness.api import collection
 from e2e.harness.release import NAMESPACE
 from e2e.harness.replicas import Replica
-from e2e.stress.client import Client
-from e2e.stress.workloads import PATIENCE, WORKLOADS
+from e2e.stress.catalogue import WORKLOADS
+from e2e.stress.client import PATIENCE, Client
 
 MAX_MIB, MAX_P99, MAX_WAIT = 512, 0.25, 1.0
+_NOISE_MIB = 2  # a tenth of the work may fit in memory that the allocator had already
 
 # The sum of the peaks of the operator and its helper processes, in KiB. It then starts the peaks afresh.
 _PEAK = """
@@ -27,6 +28,7 @@ _PEAK = """
 class Measured:
     seconds: float
     mib: float
+    mib_before: float
     restarts: int  # besides any that the run caused
     waits: list[float]  # the neighbour's, sorted
     failures: list[str]
@@ -50,6 +52,11 @@ class Measured:
         ]
         return [words for is_so, words in checks if is_so]
 
+    def outgrows(self, tenth: "Measured") -> list[str]:
+        added, allowed = self.mib - tenth.mib_before, 10 * max(tenth.mib - tenth.mib_before, _NOISE_MIB)
+        checks = [(self.seconds > 10 * tenth.seconds, "time"), (added > allowed, "memory")]
+        return [f"more than ten times the {what} of a tenth of it" for is_so, what in checks if is_so]
+
 
 class Stage(AbstractContextManager):
     """The neighbour, whose pods ask for enough CPU that the tenant's pods do not starve them."""
@@ -68,6 +75,7 @@ class Stage(AbstractContextManager):
     def run(self, name: str, size: float, *, kill_after: float | None = None) -> Measured:
         """`kill_after` is the seconds from when the work is under way until the operator is killed."""
         self._peak()
+        before = self._peak()
         self._client.take()
         restarts, began, peak = self._restarts(), time.monotonic(), 0.0
         with Namespace(self._api, "tenant") as ns:
@@ -82,7 +90,7 @@ class Stage(AbstractContextManager):
         after = self._client.take()
         waits, failures = sorted(figures["waits"] + after["waits"]), figures["failures"] + after["failures"]
         assert waits, f"the neighbour got no answer: {failures[:1]}"
-        measured = Measured(seconds, max(peak, self._peak()), self._restarts() - restarts, waits, failures)
+        measured = Measured(seconds, max(peak, self._peak()), before, self._restarts() - restarts, waits, failures)
         if kill_after is not None:  # the kubelet waits longer before each restart of one pod
             kubectl("-n", NAMESPACE, "delete", "pod", self._operator()["metadata"]["name"])
             kubectl("-n", NAMESPACE, "rollout", "status", "deployment/procfab", "--timeout=120s")

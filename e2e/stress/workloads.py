@@ -4,16 +4,16 @@
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from e2e.harness import Endpoint, Namespace, Object, Process, eventually
-from e2e.stress.client import Client
+from e2e.stress.client import PATIENCE, Client
+from e2e.stress.in_pod import ANSWER_MIB
+from tests.support import costly
 
 Scaled = Callable[[int], int]
 Workload = Callable[[Namespace, Scaled], Iterator[None]]
 
 MIB = 2**20
-PATIENCE = 300
 ROOMY = {"resources": {"limits": {"memory": "3Gi"}}}
 ROWS = f'[{{"id": 123456, "name": "a row", "score": 1.5}}] * ({6 * MIB} // 41)'
 TEXT = f'"😀" + "x" * {6 * MIB}'
@@ -53,7 +53,7 @@ def large_objects(ns: Namespace, scaled: Scaled) -> Iterator[None]:
     assert result(processes[-1]) == MIB
 
 
-def model_calls(ns: Namespace, scaled: Scaled) -> Iterator[None]:
+def model_calls(words: int, ns: Namespace, scaled: Scaled) -> Iterator[None]:
     script = f"""
         import asyncio, json, os, time, urllib.error, urllib.request
 
@@ -62,7 +62,7 @@ def model_calls(ns: Namespace, scaled: Scaled) -> Iterator[None]:
             while True:
                 try:
                     with urllib.request.urlopen(url, body) as answer:
-                        return json.load(answer)["choices"][0]["message"]["content"]
+                        return len(json.load(answer)["choices"][0]["message"]["content"])
                 except urllib.error.HTTPError as error:  # a reset connection is none, and fails the workload
                     if error.code != 429 and error.code < 500:
                         raise
@@ -70,7 +70,7 @@ def model_calls(ns: Namespace, scaled: Scaled) -> Iterator[None]:
 
         async def on_input(ctx, input):
             ctx.progress("calling")
-            messages = [{{"role": "user", "content": "😀" + "word " * {4 * MIB}}}]
+            messages = [{{"role": "user", "content": "😀" + "word " * {words}}}]
             body = json.dumps({{"model": "default", "messages": messages}}, ensure_ascii=False).encode()
             return await asyncio.gather(*(asyncio.to_thread(call, body) for _ in range(3)))
     """
@@ -80,7 +80,7 @@ def model_calls(ns: Namespace, scaled: Scaled) -> Iterator[None]:
     callers = [contract.run(name=f"caller-{n}") for n in range(scaled(10))]
     eventually(lambda: any(each.status.get("progress") or each.status.get("finishedAt") for each in callers), "a call")
     yield
-    assert [result(caller) for caller in callers] == [["ok"] * 3] * len(callers)
+    assert [result(caller) for caller in callers] == [[1 if words else 1 + ANSWER_MIB * MIB] * 3] * len(callers)
 
 
 def large_states(ns: Namespace, scaled: Scaled) -> Iterator[None]:
@@ -175,22 +175,38 @@ def mailbox(ns: Namespace, scaled: Scaled) -> Iterator[None]:
     resident, client = ns.contract("echo").resident(suspend=True), Client(ns)
     resident.reaches(reason="Suspended")
     client.send(resident.name, count := scaled(1000), 100)
-    eventually(lambda: client.take()["accepted"] == count, "a full mailbox")
+    client.is_served(count)
     resident.edit(terminate=True)
     yield
     assert ended(resident)["reason"] == "Requested"
 
 
-WORKLOADS: dict[str, Workload] = {
-    "gather-text": partial(gather, TEXT, 19),
-    "gather-rows": partial(gather, ROWS, 16),
-    "large-objects": large_objects,
-    "model-calls": model_calls,
-    "large-states": large_states,
-    "large-inputs": large_inputs,
-    "streams": streams,
-    "contract-edits": contract_edits,
-    "tree": tree,
-    "journal": journal,
-    "mailbox": mailbox,
-}
+def many_effects(ns: Namespace, scaled: Scaled) -> Iterator[None]:
+    script = """
+        import asyncio
+
+        async def on_input(ctx, count):
+            for start in range(0, count, 1000):
+                await asyncio.gather(*(ctx.step(str(n), lambda: 1) for n in range(start, start + 1000)))
+                ctx.progress("stepping")
+            child = await ctx.spawn("echo", 1)
+            return sum(exit.result for exit in await ctx.gather([child] * count))
+    """
+    ns.contract("echo")
+    process = ns.contract("stepper", script, delegates=("echo",), constraints=ROOMY).run(count := scaled(100_000))
+    eventually(lambda: process.status.get("progress") or process.status.get("finishedAt"), "a thousand steps")
+    yield
+    assert result(process) == count
+
+
+def validations(ns: Namespace, scaled: Scaled) -> Iterator[None]:
+    rows = {"type": "array", "items": {"type": "object", "required": ["id"]}}
+    script = f"async def on_input(ctx, input): return {ROWS}"
+    large = ns.contract("large", script, output={"schema": rows}, constraints=ROOMY)
+    endless = ns.contract("endless", context={"inputSchema": costly.ENDLESS_FOR_INTEGERS})
+    good = [large.run() for _ in range(scaled(10))]
+    bad = [endless.run(number) for number in range(scaled(10))]
+    yield
+    assert [ended(process)["reason"] for process in good + bad] == ["Completed"] * len(good) + ["InvalidInput"] * len(
+        bad
+    )

@@ -4,8 +4,11 @@ import json
 
 import pytest
 
+from procfab.kernel.engine import streaming
+from procfab.kernel.lifecycle import output
+from procfab.kernel.query import reports
 from procfab.model import ticket
-from procfab.model.records import StagedInput
+from procfab.model.records import MailboxEvent, StagedInput
 from procfab.model.values import MAX_VALUE_BYTES
 from tests.support.world import NAMESPACE, hang
 
@@ -45,6 +48,20 @@ async def test_a_key_belongs_to_one_sender_and_one_body(call, resident):
 
     assert first["id"] == again["id"] != other["id"]
     assert (status, refusal["reason"]) == (409, "KeyReused")
+
+
+@pytest.mark.parametrize("path", [MESSAGES, "contracts/chat/runs"])
+async def test_a_key_matches_a_large_body_that_an_earlier_release_stored_without_its_escapes(call, resident, path):
+    await resident(busy)
+
+    def post(text, **spelling):
+        return call("POST", path, data=json.dumps([text * 20_000], **spelling), headers={"Idempotency-Key": "k"})
+
+    _, first = await post("café", ensure_ascii=False)
+
+    again = (await post("café"))[1]
+    assert again.get("request", again)["id"] == first.get("request", first)["id"]
+    assert (await post("cafè"))[1]["reason"] == "KeyReused"
 
 
 async def test_a_full_mailbox_refuses_what_is_new_until_there_is_room(call, resident):
@@ -218,3 +235,24 @@ async def test_a_tree_past_the_limit_says_that_it_is_cut(world, resident, call, 
     await world.catch_up()
     _, tree = await call("GET", "processes/chat/tree")
     assert (len(tree["items"]), tree["truncated"]) == (3, True)
+
+
+async def test_a_stream_reads_a_large_chunk_only_when_there_is_room_for_it(world, call, resident):
+    texts = ["small", "😀" * 100_000, *["x" * 5000] * 8]
+
+    await resident(busy)
+    id = (await call("POST", MESSAGES))[1]["id"]
+    await world.catch_up()
+    for text in texts:
+        await world.kernel.run(
+            lambda w, text=text: output.append(w, turn := w.tx.first(MailboxEvent), turn.emitted, text)
+        )
+    pages, after = [], 0
+    while chunks := (await world.kernel.run(reports.output, id, after)).chunks:
+        pages.append(chunks)
+        after = chunks[-1].position
+
+    assert [len(page) for page in pages] == [1, 1, 3, 3, 2]
+    assert pages[1][0].text[0].size == 400_002
+    sent = [[part async for part in streaming.stream(world.kernel, c.text)] for page in pages for c in page]
+    assert [json.loads(b"".join(parts)) for parts in sent] == texts

@@ -1,9 +1,11 @@
+import asyncio
 from types import SimpleNamespace
 
 from procfab.kernel.maintenance import retention
 from procfab.kernel.pods import logs
-from procfab.kube.logs import read_log
+from procfab.kube.logs import read_end
 from procfab.model.records import Log, Pod
+from tests.support.models import until
 from tests.support.world import hang
 
 
@@ -74,16 +76,36 @@ async def test_a_line_of_9_mb_is_cut_and_a_last_line_needs_no_newline(world, kub
     assert len(cut) < 65 * 2**10
 
 
-async def test_of_more_than_one_call_reads_a_reader_gets_the_start_and_the_store_the_end(kubernetes):
+async def test_of_more_than_one_call_reads_a_reader_gets_the_start_and_then_the_rest(world, kubernetes, call, resident):
+    lines = ["first", "\x1b€" * 1_100_000, "b" * 4_400_000, "last"]
+    on_its_node(kubernetes, await started(world, call, resident), stamped(*lines))
+
+    _, start = await call("GET", "processes/chat/logs")
+    _, rest = await call("GET", f"processes/chat/logs?after={start['next']}")
+
+    assert [[line["text"] for line in page["items"]] for page in (start, rest)] == [lines[:2], lines[2:]]
+    assert world.kernel.memory.held == 0
+
+
+async def test_a_reader_waits_for_room_before_the_node_is_asked(world, kubernetes, call, resident):
+    async def is_waiting():
+        return world.kernel.memory._waiting
+
+    on_its_node(kubernetes, pod := await started(world, call, resident), stamped("early"))
+    async with world.kernel.memory.hold(world.kernel.memory.total):
+        reading = asyncio.create_task(call("GET", "processes/chat/logs"))
+        await until(is_waiting)
+        kubernetes.logs[pod.name] = stamped("late")
+    assert [line["text"] for line in (await reading)[1]["items"]] == ["late"]
+
+
+async def test_no_more_of_an_ending_pods_log_is_held_than_is_kept(kubernetes):
     pod = SimpleNamespace(namespace="default", name="chatty")
-    on_its_node(kubernetes, pod, stamped(*(letter * 3_000_000 for letter in "abc")))
+    on_its_node(kubernetes, pod, stamped(*(letter * 100_000 for letter in "abcde"), "f" * 3_000_000, "g"))
 
-    async def letters(**options):
-        return [
-            line[-1:] for line in (await read_log(kubernetes.client(), "default", pod.name, **options)).splitlines()
-        ]
+    lines = (await read_end(kubernetes.client(), "default", pod.name, logs.KEPT_BYTES)).decode().splitlines()
 
-    assert (await letters(), await letters(keep_end=True)) == ([b"a", b"b"], [b"b", b"c"])
+    assert [line[-1] for line in lines] == [*"de]g"]
 
 
 async def test_the_end_of_a_long_log_is_kept_and_marked_as_cut(world, call, resident):

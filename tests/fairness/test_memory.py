@@ -10,13 +10,13 @@ MIB = 2**20
 
 
 class Holder:
-    def __init__(self, budget, lane, size):
+    def __init__(self, budget, lane, size, **options):
         self.is_granted = False
         with lanes.within(lane):
-            self.task = asyncio.create_task(self._hold(budget, size))
+            self.task = asyncio.create_task(self._hold(budget, size, options))
 
-    async def _hold(self, budget, size):
-        async with budget.hold(size) as self.shrink:
+    async def _hold(self, budget, size, options):
+        async with budget.hold(size, **options) as self.shrink:
             self.is_granted = True
             await asyncio.Event().wait()
 
@@ -31,6 +31,12 @@ async def test_one_lane_gets_two_thirds_and_another_is_not_kept_waiting():
     budget = MemoryBudget(192 * MIB)
     assert await granted([Holder(budget, "greedy", 32 * MIB) for _ in range(30)]) == 4
     assert await granted([Holder(budget, "neighbour", 32 * MIB)]) == 1
+
+
+async def test_lasting_claims_leave_their_own_lane_room_for_the_largest_commit():
+    budget = MemoryBudget(192 * MIB)
+    assert await granted([Holder(budget, "team", 4 * MIB, lasting=True) for _ in range(40)]) == 24
+    assert await granted([Holder(budget, "team", 32 * MIB)]) == 1
 
 
 async def test_busy_lanes_even_out_as_their_calls_end():

@@ -92,3 +92,9 @@ def test_a_call_is_taken_apart_with_its_values_as_bytes(value):
     arguments = found["effects"][0]["args"]
     arguments["input"] = json.loads(arguments["input"].data)
     assert found == call
+
+
+@fuzzed(150, value=VALUES, escaped=st.booleans())
+def test_a_value_is_respelt_as_a_small_one_is_stored(value, escaped):
+    sent = json.dumps([value], ensure_ascii=escaped).replace("[", "[1.50, 1E2, ", 1).encode()
+    assert run(scanning.respelt(run(scanning.checked(sent)).data)) == scanning.parsed(sent).data

@@ -132,19 +132,30 @@ async def test_heartbeats_go_on_while_the_handler_computes_with_the_interpreters
     assert peer.bodies("heartbeat")[-2:] == [{}, {}]
 
 
-@pytest.mark.parametrize("then", ["return 'the fork'", "await ctx.sleep(0)", "raise ValueError"])
-async def test_a_bare_fork_that_comes_back_to_the_runtime_exits(start, then):
+@pytest.mark.parametrize(
+    ("then", "code", "said"),
+    [
+        ("return 'the fork'", 0, ""),
+        ("await ctx.sleep(0)", 0, ""),
+        ("raise SystemExit", 0, ""),
+        ("raise SystemExit(3)", 3, ""),
+        ("raise SystemExit('no luck')", 1, "no luck"),
+        ("raise ValueError('bad')", 1, "ValueError: bad"),
+    ],
+)
+async def test_a_bare_fork_that_comes_back_to_the_runtime_exits(start, then, code, said):
     script = f"""
 import os
 
 async def on_input(ctx, input):
     if not (fork := os.fork()):
         {then}
-    return os.waitpid(fork, 0)[1]
+    return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
 """
     peer = Peer(hello={"script": script})
-    assert (await ending(await start(peer)))[0] == 0
-    assert (peer.ending["answer"], len(peer.bodies("commit")), peer.bodies("fail")) == (0, 1, [])
+    exit_code, log = await ending(await start(peer, PYTHONWARNINGS="ignore"))
+    assert (exit_code, log.strip().rpartition("\n")[2]) == (0, said)
+    assert (peer.ending["answer"], len(peer.bodies("commit")), peer.bodies("fail")) == (code, 1, [])
 
 
 async def test_the_log_and_its_tail_are_masked(start):

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def room(request: web.Request, memory: MemoryBudget, refusals: Counter[str]) -> AsyncIterator[None]:
+async def room(
+    request: web.Request, memory: MemoryBudget, refusals: Counter[str], *, lasting: bool = False
+) -> AsyncIterator[None]:
     """Sets memory aside for the body, or raises `Throttled`. It reads nothing."""
     length = 0 if not request.body_exists else None if "Content-Encoding" in request.headers else request.content_length
     if (length or 0) > request.client_max_size:
@@ -27,7 +29,7 @@ async def room(request: web.Request, memory: MemoryBudget, refusals: Counter[str
     async with AsyncExitStack() as stack:
         try:
             size = request.client_max_size if length is None else length
-            shrink = await stack.enter_async_context(memory.hold(size, PATIENCE))
+            shrink = await stack.enter_async_context(memory.hold(size, PATIENCE, lasting=lasting))
         except NoRoom:
             refusals["bodyMemory"] += 1
             remedy = "try again, or have an administrator raise limits.bodyMemory"

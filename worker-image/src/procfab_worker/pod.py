@@ -5,10 +5,12 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
 from procfab_worker import logs
+from procfab_worker.activity import Exited
 from procfab_worker.host import Host
 from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
 from procfab_worker.pulse import Pulse
@@ -62,10 +64,10 @@ class PodHost(Host):
         await sent.wait()
 
     def _leave_the_loop(self) -> None:
-        """A fork shares the runtime's connections, so one that returns or awaits must exit before it uses them."""
+        """A fork shares the runtime's connections, so one that comes back to the loop must exit before it uses them."""
         for handle in self._loop._ready:  # type: ignore[attr-defined]
             handle.cancel()
-        self._loop.call_soon(_exit_fork)
+        self._loop.call_soon(_exit_fork, asyncio.current_task(self._loop))
 
     def _beat(self, interval: float) -> None:
         """In a thread, so that a handler that blocks the event loop is not taken for hung."""
@@ -98,7 +100,19 @@ class PodHost(Host):
             self.log(f"procfab: the kernel refused a heartbeat: {error}\n")
 
 
-def _exit_fork() -> NoReturn:
+def _exit_fork(task: asyncio.Task[object] | None) -> NoReturn:
+    """With the code that a program would have, had it ended as the task that forked has."""
+    error = task.exception() if task and task.done() and not task.cancelled() else None
+    cause, code = error.__context__ if isinstance(error, Exited) else error, 1
+    match cause:
+        case None | SystemExit(code=None):
+            code = 0
+        case SystemExit(code=int(given)):
+            code = given
+        case SystemExit(code=words):
+            sys.stderr.write(f"{words}\n")
+        case _:
+            traceback.print_exception(cause)
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
-    os._exit(0)
+    os._exit(code)

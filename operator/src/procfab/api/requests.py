@@ -112,7 +112,7 @@ def _events(output: Output) -> Document:
     events = [
         _event("reset", [b"{}"], chunk.position)
         if chunk.text is None
-        else _event("delta", json_object({}, text=chunk.text.encode()), chunk.position)
+        else _event("delta", json_object({}, text=chunk.text), chunk.position)
         for chunk in output.chunks
     ]
     if report := output.report:

@@ -2,6 +2,9 @@
 
 A lane may hold twice as much as it leaves free. So one alone gets two thirds, two get two fifths each, and however many
 are busy, there is room for a newcomer's ordinary call.
+
+A claim is lasting if another's slowness can prolong it, as a model's can. Such claims queue apart, and stop at as much
+as they leave free, so that the lane's own commits still fit.
 """
 
 import asyncio
@@ -9,6 +12,7 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from procfab.fairness import lanes
 
@@ -25,18 +29,25 @@ class _Claim:
     granted: asyncio.Future[None]
 
 
+class _Queue(NamedTuple):
+    lane: str
+    is_lasting: bool
+
+
 class MemoryBudget:
     def __init__(self, total: int) -> None:
         self.total = total
         self._held: Counter[str] = Counter()
-        self._waiting: dict[str, deque[_Claim]] = {}
+        self._waiting: dict[_Queue, deque[_Claim]] = {}
 
     @property
     def held(self) -> int:
         return self._held.total()
 
     @asynccontextmanager
-    async def hold(self, size: int, patience: float | None = None) -> AsyncIterator[Callable[[int], None]]:
+    async def hold(
+        self, size: int, patience: float | None = None, *, lasting: bool = False
+    ) -> AsyncIterator[Callable[[int], None]]:
         """Waits for room, or raises `NoRoom`. Yields a function that lowers the size, once it is known to be less."""
         lane, claim = lanes.current(), _Claim(size, asyncio.get_running_loop().create_future())
 
@@ -49,7 +60,7 @@ class MemoryBudget:
         if size <= UNCOUNTED:
             yield shrink
             return
-        self._waiting.setdefault(lane, deque()).append(claim)
+        self._waiting.setdefault(queue := _Queue(lane, lasting), deque()).append(claim)
         self._grant()
         try:
             if not claim.granted.done():
@@ -61,24 +72,24 @@ class MemoryBudget:
             if claim.granted.done():
                 shrink(0)
             else:
-                self._withdraw(lane, claim)
+                self._withdraw(queue, claim)
                 self._grant()
 
     def _grant(self) -> None:
-        """A lane's claims are granted in order, and the lane that holds least goes first."""
-        while fitting := [lane for lane, claims in self._waiting.items() if self._fits(lane, claims[0].size)]:
-            lane = min(fitting, key=self._held.__getitem__)
-            claim = self._waiting[lane][0]
-            self._withdraw(lane, claim)
-            self._held[lane] += claim.size
+        """A queue's claims are granted in order, and the lane that holds least goes first."""
+        while fitting := [queue for queue, claims in self._waiting.items() if self._fits(queue, claims[0].size)]:
+            queue = min(fitting, key=lambda each: (self._held[each.lane], each.is_lasting))
+            claim = self._waiting[queue][0]
+            self._withdraw(queue, claim)
+            self._held[queue.lane] += claim.size
             claim.granted.set_result(None)
 
-    def _fits(self, lane: str, size: int) -> bool:
+    def _fits(self, queue: _Queue, size: int) -> bool:
         """A lane that holds nothing may take all that is free, and the first claim of all fits whatever its size."""
-        left = self.total - self.held - size
-        return self._held[lane] + size <= 2 * left if self._held[lane] else left >= 0 or not self._held
+        held, left = self._held[queue.lane], self.total - self.held - size
+        return held + size <= (left if queue.is_lasting else 2 * left) if held else left >= 0 or not self._held
 
-    def _withdraw(self, lane: str, claim: _Claim) -> None:
-        self._waiting[lane].remove(claim)
-        if not self._waiting[lane]:
-            del self._waiting[lane]
+    def _withdraw(self, queue: _Queue, claim: _Claim) -> None:
+        self._waiting[queue].remove(claim)
+        if not self._waiting[queue]:
+            del self._waiting[queue]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 
 from procfab.kube.client import ApiError, Client, path_of
@@ -10,8 +10,8 @@ from procfab.model import kinds
 from procfab.model.fields import Object
 
 MAX_LINES = 10_000
-_MAX_BYTES = 8 * 2**20
-_KEPT_OF_OVERLONG = 64 * 2**10  # of a line that is past `_MAX_BYTES` by itself
+MAX_BYTES = 8 * 2**20
+_KEPT_OF_OVERLONG = 64 * 2**10  # of a line that is too long by itself
 _PATIENCE = 3.0  # a lost node never answers
 # A node serves no log until it has noticed that the container started, and a quick worker is done before that.
 NOTICED_WITHIN = 10.0
@@ -26,38 +26,62 @@ def is_noticed(pod: Object) -> bool:
     return any(each["name"] == "worker" and "waiting" not in each["state"] for each in containers)
 
 
-async def read_log(
-    client: Client, namespace: str, pod: str, since: str | None = None, *, keep_end: bool = False
-) -> bytes:
-    """The last lines, each with its time in front. Empty if the pod cannot be asked. Raises `NotNoticed`.
+async def read_new(
+    client: Client, namespace: str, pod: str, since: str | None, is_new: Callable[[bytes], bool]
+) -> bytearray:
+    """Of more than `MAX_BYTES`, it gives the start, from which a reader can go on. See `_read` for the rest."""
+    kept = bytearray()
 
-    Of more bytes than one call reads, it gives the start, from which a reader can go on; or the end, with `keep_end`.
-    """
-    query = {"container": "worker", "timestamps": "true", "tailLines": str(MAX_LINES)}
-    path = path_of(kinds.POD, namespace, pod) + "/log"
-    chunks = client.stream("GET", path, query=query | ({"sinceTime": since} if since else {}))
+    def take(line: bytes) -> bool:
+        if not (kept or is_new(line)):
+            return True
+        if fits := len(kept) + len(line) <= MAX_BYTES:
+            kept.extend(line)
+        return fits
+
+    await _read(client, namespace, pod, {"sinceTime": since} if since else {}, MAX_BYTES, take)
+    return kept
+
+
+async def read_end(client: Client, namespace: str, pod: str, size: int) -> bytes:
+    """The fewest last lines that have more than `size` bytes, if there are as many."""
     kept: deque[bytes] = deque()
-    size = 0
-    try:
-        async with asyncio.timeout(_PATIENCE), aclosing(chunks), aclosing(_lines(chunks)) as lines:
-            async for line in lines:
-                # The kubelet reports a container that is gone in a line of its own words, with status 200.
-                if not line[:4].isdigit():
-                    continue
-                if size + len(line) > _MAX_BYTES and not keep_end:
-                    break
-                kept.append(line)
-                size += len(line)
-                while size > _MAX_BYTES:
-                    size -= len(kept.popleft())
-    except (ApiError, TimeoutError) as error:
-        if "waiting to start" in str(error):
-            raise NotNoticed from None
+    total = 0
+
+    def take(line: bytes) -> bool:
+        nonlocal total
+        kept.append(line)
+        total += len(line)
+        while total - len(kept[0]) > size:
+            total -= len(kept.popleft())
+        return True
+
+    await _read(client, namespace, pod, {}, 2 * size, take)
     return b"".join(kept)
 
 
-async def _lines(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    """Each ends with a newline, and fits in `_MAX_BYTES`."""
+async def _read(
+    client: Client, namespace: str, pod: str, query: dict[str, str], longest: int, take: Callable[[bytes], bool]
+) -> None:
+    """The last lines, each with its time in front, until `take` says no. None if the pod cannot be asked.
+
+    Raises `NotNoticed`.
+    """
+    query = {"container": "worker", "timestamps": "true", "tailLines": str(MAX_LINES), **query}
+    chunks = client.stream("GET", path_of(kinds.POD, namespace, pod) + "/log", query=query)
+    try:
+        async with asyncio.timeout(_PATIENCE), aclosing(chunks), aclosing(_lines(chunks, longest)) as lines:
+            async for line in lines:
+                # The kubelet reports a container that is gone in a line of its own words, with status 200.
+                if line[:4].isdigit() and not take(line):
+                    break
+    except (ApiError, TimeoutError) as error:
+        if "waiting to start" in str(error):
+            raise NotNoticed from None
+
+
+async def _lines(chunks: AsyncIterator[bytes], longest: int) -> AsyncGenerator[bytes, None]:
+    """Each ends with a newline, and has at most `longest` bytes."""
     line, is_cut = bytearray(), False
     async for chunk in chunks:
         for index, part in enumerate(chunk.split(b"\n")):
@@ -66,7 +90,7 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
                 line, is_cut = bytearray(), False
             if not is_cut:
                 line += part
-                if is_cut := len(line) >= _MAX_BYTES:
+                if is_cut := len(line) >= longest:
                     line[_KEPT_OF_OVERLONG:] = " […]".encode()
     if line:
         yield bytes(line) + b"\n"

@@ -25,6 +25,7 @@ _NOT_BRACKETS_OR_COMMAS = _NOT_BRACKETS.replace(b",", b"")
 _SHAPE_OF_NUMBERS = bytes.maketrans(b"123456789E", b"000000000e")
 _EXTREME_NUMBER = re.compile(rb"(?<![\d.])(?:[\d.]{200,}+(?:[eE][-+]?\d+)?|[\d.]++[eE]\+?\d{3,})")
 _ESCAPES = re.compile(rb"\\\\|(?:\\u[0-9a-fA-F]{4})++")
+_STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
 
 
 def parsed(data: bytes) -> Checked:
@@ -50,6 +51,17 @@ def checked(data: bytes) -> Steps[Checked]:
     if (yield from _depth(outline)) > MAX_DEPTH:
         return Checked(fault=TOO_DEEP)
     return (yield from _unreadable_number(outline)) or Checked.of(data)
+
+
+def respelt(data: bytes) -> Steps[bytes]:
+    """A checked value with its strings and numbers spelt as `dump` does, which is how earlier releases stored it."""
+    kept, start = bytearray(), 0
+    for token in _STRING_OR_NUMBER.finditer(data):
+        if not token[0].startswith(b'"') or b"\\" in token[0]:
+            kept += data[start : token.start()] + dump(json.loads(token[0])).encode(errors="backslashreplace")
+            start = token.end()
+        yield
+    return bytes(kept) + data[start:]
 
 
 def check_breadth(data: bytes | bytearray) -> Steps[None]:

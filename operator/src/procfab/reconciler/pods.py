@@ -9,7 +9,7 @@ from procfab.kernel.lifecycle import attempts
 from procfab.kernel.pods import logs, pods
 from procfab.kube import manifests
 from procfab.kube.client import ApiError, path_of
-from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, is_noticed, read_log
+from procfab.kube.logs import NOTICED_WITHIN, NotNoticed, is_noticed, read_end
 from procfab.kube.manifests import Owner
 from procfab.model import kinds
 from procfab.model.contract import ContractSpec
@@ -142,7 +142,7 @@ class Pods:
             if pod.seen_at is not None and not is_noticed(obj) and patience > 0:
                 return min(patience, 1)
             with suppress(NotNoticed):
-                if log := await read_log(self._client, pod.namespace, pod.name, keep_end=True):
+                if log := await read_end(self._client, pod.namespace, pod.name, logs.KEPT_BYTES):
                     await self._kernel.run(logs.keep, pod, log)
             self._logged.add(pod.id)
         if obj and not obj["metadata"].get("deletionTimestamp"):

@@ -51,7 +51,7 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
         with throttle.admit((pod_identity.uid, purpose), request), lanes.within(lane):
             if purpose != "gateway":
                 return await handler(request)
-            async with bodies.room(request, service.kernel.memory, throttle.refusals):
+            async with bodies.room(request, service.kernel.memory, throttle.refusals, lasting=True):
                 return await handler(request)
 
     async def call(request: web.Request) -> web.StreamResponse:

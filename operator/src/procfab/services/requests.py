@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import AsyncIterator
 
+from procfab.fairness.pacing import paced
 from procfab.kernel.commands import messages
 from procfab.kernel.query import reports
 from procfab.kernel.query.reports import Output, RequestReport
@@ -12,7 +13,8 @@ from procfab.kernel.txn.notifications import output_of
 from procfab.model import kinds
 from procfab.model.reasons import Phase
 from procfab.model.records import Request
-from procfab.model.refusals import NotFound
+from procfab.model.refusals import KeyReused, NotFound
+from procfab.model.scanning import respelt
 from procfab.services import processes
 from procfab.services.backend import Backend
 
@@ -28,9 +30,14 @@ async def send(
     if obj:
         await backend.refresh_contract(namespace, obj["spec"]["contract"])
     address = processes.address_of(namespace, name, obj)
-    return await processes.once_recorded(
-        backend, address, lambda: backend.kernel.run(messages.send, address, user, input, key)
-    )
+    try:
+        return await processes.once_recorded(
+            backend, address, lambda: backend.kernel.run(messages.send, address, user, input, key)
+        )
+    except KeyReused:
+        if report := await backend.kernel.run(messages.send, address, user, await paced(respelt(input)), key):
+            return report
+        raise
 
 
 async def cancel(backend: Backend, namespace: str, name: str, id: str, *, user: str) -> RequestReport:

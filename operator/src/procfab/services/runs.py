@@ -3,8 +3,9 @@
 import hashlib
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from procfab.fairness.pacing import paced
 from procfab.kernel.observe import staged_inputs
 from procfab.kernel.query import reports
 from procfab.kernel.query.reports import RequestReport
@@ -13,6 +14,7 @@ from procfab.model import kinds, names
 from procfab.model.fields import Object
 from procfab.model.records import Process
 from procfab.model.refusals import AlreadyExists, KeyReused, NotFound, Rejected
+from procfab.model.scanning import respelt
 from procfab.model.values import fits_in_object
 from procfab.services import processes
 from procfab.services.backend import Backend
@@ -33,7 +35,12 @@ async def start(backend: Backend, run: NewRun) -> tuple[Process, RequestReport |
     contract = run.spec["contract"]
     if await backend.living(kinds.CONTRACT, run.namespace, contract) is None:
         raise NotFound(f'contract "{contract}" does not exist in namespace "{run.namespace}"')
-    obj = await _create(backend, run)
+    try:
+        obj = await _create(backend, run)
+    except KeyReused:
+        if not run.input or (input := await paced(respelt(run.input))) == run.input:
+            raise
+        obj = await _create(backend, replace(run, input=input))
     backend.cache.put(kinds.PROCESS, obj)
     process = await processes.find(backend, run.namespace, obj["metadata"]["name"])
     return process, await backend.kernel.run(reports.own_request, process)

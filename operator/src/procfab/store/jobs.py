@@ -21,6 +21,7 @@ from procfab.store.transaction import Transaction
 _MAX_JOBS = 32
 _MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
 _MAX_COST_IN_COMPANY = 100  # of one lane's jobs
+_COST_OF_A_CALL = 10  # what its caller does on the event loop before and after a job
 _LATELY = 5.0
 
 
@@ -40,7 +41,7 @@ class Job:
             self.value = self.change(tx)
             tx.flush()
         finally:
-            self.cost = tx.cost
+            self.cost = tx.cost + _COST_OF_A_CALL
             tx.close()
 
     def answer(self) -> None:

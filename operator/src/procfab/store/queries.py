@@ -121,6 +121,20 @@ def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, mos
     )
 
 
+def output_chunks(tx: Transaction, request: str, after: int, limit: int, most: int) -> list[Any]:
+    """Rows of id, position, bytes and, if it has at most `most` of them, text. A reset has neither."""
+    size = "length(CAST(text AS BLOB))"
+    return tx.query(
+        f"SELECT id, position, {size}, CASE WHEN {size} <= ? THEN CAST(text AS BLOB) END FROM pieces"
+        " WHERE request = ? AND void = ? AND position > ? ORDER BY position LIMIT ?",
+        *(most, request, False, after, limit),
+    )
+
+
+def output_text(tx: Transaction, chunk: str) -> bytes | None:
+    return next((text for (text,) in tx.query("SELECT CAST(text AS BLOB) FROM pieces WHERE id = ?", chunk)), None)
+
+
 def spent_outcomes(tx: Transaction, process: str, open_turn: str | None, limit: int) -> list[Any]:
     """Rows of id and size: the outcomes of past turns, except those that a further attempt may look back at."""
     return tx.query(

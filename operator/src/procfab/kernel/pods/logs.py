@@ -38,10 +38,11 @@ def sources(work: UnitOfWork, process: str, since: float) -> Sources:
     return Sources(not pods and _has_ended(work, process), [pod for pod in pods if (pod.claimed_at or 0) >= since])
 
 
-def kept(work: UnitOfWork, process: str, since: float) -> dict[tuple[float, str], str]:
+def kept(work: UnitOfWork, process: str, since: float) -> dict[tuple[float, str], bytes]:
     """Each log, by the time at which its pod was claimed and the pod's name."""
     logs = work.tx.find(Log, process=process, created_at=Compare(">= ?", (since,)))
-    return {(log.created_at, log.pod): json.loads(log.body) for log in logs}
+    work.tx.charge(size=sum(len(log.body) for log in logs))
+    return {(log.created_at, log.pod): json.loads(log.body).encode() for log in logs}
 
 
 def _has_ended(work: UnitOfWork, id: str) -> bool:

@@ -1,16 +1,18 @@
 """What callers read. Each operation is the whole of what one call needs from the store."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from procfab.kernel.lifecycle import children, questions
 from procfab.kernel.query import statuses
-from procfab.kernel.txn.unit_of_work import UnitOfWork
-from procfab.model.documents import Document
+from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork
+from procfab.model.documents import Deferred, Document
 from procfab.model.reasons import Cause, Phase
-from procfab.model.records import Decision, Entry, OutputChunk, Process, Request
+from procfab.model.records import Decision, Entry, Process, Request
 from procfab.model.refusals import NotFound, Refused
 from procfab.model.status import ProcessStatus
+from procfab.store import queries
 from procfab.store.rows import R
 from procfab.store.transaction import Compare, above, one_of
 
@@ -43,8 +45,14 @@ class RequestReport:
 
 
 @dataclass(frozen=True)
+class Chunk:
+    position: int
+    text: Document | None  # None for a reset
+
+
+@dataclass(frozen=True)
 class Output:
-    chunks: list[OutputChunk]
+    chunks: list[Chunk]
     report: RequestReport | None  # None while further chunks are waiting to be read
 
 
@@ -116,10 +124,20 @@ def of_request(work: UnitOfWork, id: str) -> RequestReport:
 
 
 def output(work: UnitOfWork, id: str, after: int) -> Output:
-    chunks = work.tx.find(
-        OutputChunk, request=id, void=False, position=above(after), order="position", limit=_CHUNKS_AT_ONCE
-    )
-    return Output(chunks, of_request(work, id) if len(chunks) < _CHUNKS_AT_ONCE else None)
+    """A page is as many chunks as may be held without room of their own, or one that is read when it is sent."""
+    rows = queries.output_chunks(work.tx, id, after, _CHUNKS_AT_ONCE, INLINE_BYTES)
+    chunks: list[Chunk] = []
+    total = 0
+    for chunk, position, size, text in rows:
+        if (total := total + (size or 0)) > INLINE_BYTES and chunks:
+            break
+        chunks.append(Chunk(position, size and [text or Deferred(partial(_read_chunk, chunk), size)]))
+    return Output(chunks, of_request(work, id) if len(chunks) == len(rows) < _CHUNKS_AT_ONCE else None)
+
+
+def _read_chunk(id: str, work: UnitOfWork) -> Document:
+    """One that has been taken back since is empty. The reset follows."""
+    return [queries.output_text(work.tx, id) or b'""']
 
 
 def open_decisions(

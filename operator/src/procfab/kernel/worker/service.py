@@ -159,8 +159,12 @@ def _parts(call: protocol.Effects) -> Iterator[protocol.Effects]:
             yield call.model_copy(update={"effects": call.effects[start:end], "after": sys.maxsize})
             start, weight = end, 0
         values = (*effect.args.values(), *(effect.outcome or {}).values())
-        weight += effect.weight + sum(len(each.data) for each in values if isinstance(each, Checked)) // _BYTES_FOR_ONE
+        weight += effect.weight + sum(map(_size, values)) // _BYTES_FOR_ONE
     yield call.model_copy(update={"effects": call.effects[start:]}) if start else call
+
+
+def _size(value: object) -> int:
+    return len(value.data) if isinstance(value, Checked) else len(value) if isinstance(value, str) else 0
 
 
 def _deliver(changes: ChangeSet) -> None:

@@ -1,0 +1,26 @@
+"""Every workload, by its name."""
+
+from functools import partial
+
+from e2e.stress import reading, workloads
+
+WORKLOADS: dict[str, workloads.Workload] = {
+    "gather-text": partial(workloads.gather, workloads.TEXT, 19),
+    "gather-rows": partial(workloads.gather, workloads.ROWS, 16),
+    "model-calls": partial(workloads.model_calls, 4 * workloads.MIB),
+    "model-answers": partial(workloads.model_calls, 0),
+    "large-states": workloads.large_states,
+    "large-inputs": workloads.large_inputs,
+    "streams": workloads.streams,
+    "contract-edits": workloads.contract_edits,
+    "tree": workloads.tree,
+    "journal": workloads.journal,
+    "many-effects": workloads.many_effects,
+    "mailbox": workloads.mailbox,
+    "validations": workloads.validations,
+    "logs": reading.logs,
+    "open-waits": reading.open_waits,
+    "questions": reading.questions,
+    "large-outputs": reading.large_outputs,
+    "large-objects": workloads.large_objects,  # last, since it leaves etcd large
+}

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from aiohttp import web
 
 from e2e.harness.scripted import ScriptedProvider
-from procfab.gateway.models.provider import Providers
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY, Providers
 from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools.routes import ToolRoutes
 from procfab.gateway.tools.runner import Runner
@@ -57,7 +58,9 @@ class Rig:
             stack.push_async_callback(self.world.close)
             await stack.enter_async_context(self.provider.serving())
             self._servers = await stack.enter_async_context(aclosing(Servers(self.admin.catalogue)))
-            self._runner = await stack.enter_async_context(Runner(self.world.kernel, self._servers))
+            self._runner = await stack.enter_async_context(
+                Runner(self.world.kernel, self._servers, MemoryBudget(ANSWER_MEMORY))
+            )
             self.endpoint("gpt")
             self.endpoint("claude", api="Anthropic")
             self.endpoint("responses", dialect="Responses")

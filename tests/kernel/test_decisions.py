@@ -129,8 +129,9 @@ async def test_each_call_to_a_guarded_tool_needs_its_own_approval(world):
     assert (due, await world.kernel.run(tool_calls.claim, call.id)) == ([], None)
     assert (await pending(world))[0]["subject"]["arguments"] == {"title": "Hi"}
     await decide(world, "file")
-    assert (await world.kernel.run(tool_calls.claim, due[0])).arguments == {"title": "Hi"}
-    await world.kernel.run(tool_calls.finish, call.id, {"content": [{"type": "text", "text": "filed"}]})
+    assert (await world.kernel.run(tool_calls.claim, due[0])).arguments == b'{"title":"Hi"}'
+    result = tool_calls.Result(b'{"content":[{"type":"text","text":"filed"}]}', is_error=False)
+    await world.kernel.run(tool_calls.finish, call.id, result)
     await world.catch_up()
     assert ((await decide(world, "file", False)).result, due) == ("filed", [call.id])
 

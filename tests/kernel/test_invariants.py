@@ -247,7 +247,7 @@ class Fabric(RuleBasedStateMachine):
     def make_a_tool_call(self, index):
         call = self.one(Call, index, awaits_approval=False)
         if call and self.run(tool_calls.claim, call.id):
-            self.run(tool_calls.finish, call.id, {"content": []})
+            self.run(tool_calls.finish, call.id, tool_calls.Result(b'{"content":[]}', is_error=False))
 
     @initialize(seed=st.integers(0, 2**32))
     def get_going(self, seed):

@@ -8,6 +8,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY
 from procfab.gateway.tools.runner import Runner
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.maintenance.membership import Membership
@@ -54,7 +56,7 @@ async def server(other, servers, monkeypatch):
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         async with (
-            Runner(other, servers) as runner,
+            Runner(other, servers, MemoryBudget(ANSWER_MEMORY)) as runner,
             aclosing(Ports(Throttles(settings().limits), "127.0.0.1")) as open,
             aiohttp.ClientSession() as session,
         ):

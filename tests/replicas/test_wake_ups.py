@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY
 from procfab.gateway.tools.runner import Runner
 from procfab.kernel.calls import model_calls
 from procfab.kernel.commands import messages
@@ -155,7 +157,10 @@ async def calls_tools(ctx, count):
 async def test_each_tool_call_is_made_once_by_whichever_replica_will(world, other, host, servers, is_draining):
     hosted = await host()
     await world.contract("c", calls_tools, capabilities=granting("*"))
-    async with Runner(world.kernel, servers) as own, Runner(other, servers):
+    async with (
+        Runner(world.kernel, servers, MemoryBudget(ANSWER_MEMORY)) as own,
+        Runner(other, servers, MemoryBudget(ANSWER_MEMORY)),
+    ):
         if is_draining:
             own.stop_claiming()
         await world.start("c", input=8)

@@ -3,10 +3,16 @@
 from contextlib import AsyncExitStack, aclosing
 
 import pytest
-from aiohttp.test_utils import TestServer
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY, Providers
+from procfab.gateway.models.routes import ModelRoutes
+from procfab.gateway.tools.routes import ToolRoutes
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Servers
+from procfab.server import workers
 from tests.support.token_server import TokenServer
 from tests.support.tool_server import Verbatim
 from tests.support.world import World
@@ -75,6 +81,30 @@ async def world(tmp_path):
 
 
 @pytest.fixture
-async def runner(world, servers):
-    async with Runner(world.kernel, servers) as runner:
+def reply_memory():
+    return MemoryBudget(ANSWER_MEMORY)
+
+
+@pytest.fixture
+async def runner(world, servers, reply_memory):
+    async with Runner(world.kernel, servers, reply_memory) as runner:
         yield runner
+
+
+@pytest.fixture
+async def gateway(world, admin, servers, runner):
+    """The token "pod" stands for the world's first pod."""
+    callers = []
+
+    async def identify(token):
+        if token != "pod":
+            raise workers.Unknown("no pod's token")
+        callers.extend(pod.caller for pod in world.pods.values())
+        return callers[0]
+
+    app = web.Application(middlewares=[workers._errors], client_max_size=workers.MAX_BODY_BYTES)
+    models = ModelRoutes(world.kernel, None, admin.catalogue, Providers(), identify)
+    models.mount(app)
+    ToolRoutes(world.kernel, servers, runner, identify, models.capabilities).mount(app)
+    async with TestClient(TestServer(app, handler_cancellation=True)) as client:
+        yield client

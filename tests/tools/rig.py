@@ -1,14 +1,19 @@
 import asyncio
 import contextlib
+import json
 import socket
 import time
 
 import uvicorn
 
-from procfab.kernel.calls.tool_calls import ToolJob
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY
+from procfab.gateway.tools.room import Room
+from procfab.kernel.calls.tool_calls import Result, ToolJob
 from procfab.kube.cache import Cache
 from procfab.kube.catalogue import Catalogue
 from procfab.model import kinds
+from procfab.model.documents import text
 from tests.support.apiserver import ApiServer
 from tests.support.tool_server import ToolServer
 
@@ -119,7 +124,14 @@ class Hosted:
 
 
 def job(tool, /, process="p", server="kit", **arguments):
-    return ToolJob("call", process, "team", server, tool, arguments)
+    return ToolJob("call", process, "team", server, tool, text(arguments))
+
+
+async def outcome(servers, job):
+    """The call's result as JSON, or its `Failure`."""
+    async with contextlib.aclosing(Room(MemoryBudget(ANSWER_MEMORY))) as room:
+        got = await servers.call(job, room)
+    return json.loads(got.data) if isinstance(got, Result) else got
 
 
 def listed(*names):

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.runner import Runner
 from procfab.kernel.engine.kernel import Kernel
@@ -96,14 +98,14 @@ async def test_a_restart_reports_a_call_under_way_as_unknown_and_makes_the_one_i
     monkeypatch.setattr(runner_module, "CALLS_PER_SERVER", 1)
     hosted = await host()
     await world.contract("c", calls_its_input, capabilities=granting("*"))
-    async with Runner(world.kernel, servers):
+    async with Runner(world.kernel, servers, MemoryBudget(ANSWER_MEMORY)):
         await world.start("first", "c", input={"tool": "hold"})
         await until(lambda: hosted.app.calls)
         await world.start("second", "c", input={"tool": "echo"})
     successor = Kernel(world.store, world.kernel.settings, world.kernel.clock)
     successor.listeners, successor.subscribers = world.kernel.commit_listeners, world.kernel.subscribers
     await successor.run(close_orphans)
-    async with Runner(successor, servers):
+    async with Runner(successor, servers, MemoryBudget(ANSWER_MEMORY)):
         assert (await ended(world, "first")).result.startswith("OutcomeUnknown: the operator stopped")
         assert (await ended(world, "second")).result == "hello"
     assert hosted.app.calls == ["hold", "echo"]
@@ -130,7 +132,7 @@ async def test_a_call_still_in_line_when_its_request_ends_is_never_made(world, h
     await world.contract("c", calls_its_input, capabilities=granting("*"))
     await world.start("c", input={"tool": "echo"})
     await world.edit("c", terminate=True)
-    async with Runner(world.kernel, servers):
+    async with Runner(world.kernel, servers, MemoryBudget(ANSWER_MEMORY)):
         while await world.find(Call):
             await world.catch_up()
     assert await tool_lines(world, "c") == [("kit/echo", "ToolError: its request ended before it was made")]

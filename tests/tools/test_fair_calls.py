@@ -1,12 +1,16 @@
 """Tool calls run in their namespace's lane, and those with large arguments take turns."""
 
 import asyncio
+import json
 
 import pytest
 
 from procfab.fairness import lanes
+from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models.provider import ANSWER_MEMORY
 from procfab.gateway.tools import runner as runner_module
 from procfab.gateway.tools.runner import Runner
+from procfab.kernel.calls.tool_calls import Result
 from procfab.model.records import Call
 from tests.support.models import until
 from tests.tools.rig import ended, granting
@@ -20,10 +24,10 @@ class Held:
     def __init__(self):
         self.begun, self.release = [], asyncio.Event()
 
-    async def call(self, job):
-        self.begun.append((lanes.current(), len(job.arguments["text"])))
+    async def call(self, job, room):
+        self.begun.append((lanes.current(), len(json.loads(job.arguments)["text"])))
         await self.release.wait()
-        return {"content": [], "isError": False}
+        return Result(b'{"content":[],"isError":false}', False)
 
 
 async def calls(ctx, sizes):
@@ -39,7 +43,7 @@ async def test_large_arguments_wait_in_the_store_and_hold_up_no_small_call(world
     async def two_have_begun():
         return len(servers.begun) >= 2
 
-    async with Runner(world.kernel, servers := Held()):
+    async with Runner(world.kernel, servers := Held(), MemoryBudget(ANSWER_MEMORY)):
         await world.start("c", input=[*[LARGE] * count, 1])
         await until(two_have_begun)
         assert sorted(servers.begun) == [("team", 1), ("team", LARGE)]

@@ -9,7 +9,7 @@ from procfab.kube import oauth
 from procfab.kube.catalogue import Unusable
 from procfab.model import kinds
 from procfab.model.values import dump
-from tests.tools.rig import CLIENT_SECRET, job, text_of, until
+from tests.tools.rig import CLIENT_SECRET, job, outcome, text_of, until
 
 MODEL = {"api": "Anthropic", "baseURL": "http://127.0.0.1/", "model": "m"}
 
@@ -148,12 +148,12 @@ async def test_a_token_server_that_never_answers_is_given_up(admin, model, monke
 async def test_a_tool_call_gets_a_new_token_when_the_old_is_refused_and_shows_neither(host, servers, issuer):
     server = await issuer()
     hosted = await host(spec={"credential": server.credential}, key="access-1")
-    assert (await servers.call(job("headers")))["structuredContent"]["authorization"] == "Bearer ***"
+    assert (await outcome(servers, job("headers")))["structuredContent"]["authorization"] == "Bearer ***"
     hosted.app.key = "access-2"
-    result = await servers.call(job("echo", text=f"access-1 access-2 {CLIENT_SECRET}"))
+    result = await outcome(servers, job("echo", text=f"access-1 access-2 {CLIENT_SECRET}"))
     assert (text_of(result), hosted.app.calls) == ("*** *** ***", ["headers", "echo"])
     hosted.app.key, server.secret = "access-3", "another"
     for _ in range(2):  # refused by the tool server, and then with no token to send
-        failure = await servers.call(job("echo"))
+        failure = await outcome(servers, job("echo"))
         assert (failure.type, "invalid_client: no client has ***" in failure.message) == ("ToolError", True)
     assert CLIENT_SECRET not in dump(failure.message)

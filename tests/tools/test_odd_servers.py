@@ -7,7 +7,7 @@ import pytest
 from starlette.responses import StreamingResponse
 
 from procfab.gateway.tools import servers as servers_module
-from tests.tools.rig import job, listed, text_of
+from tests.tools.rig import job, listed, outcome, text_of
 
 ANY = {"type": "object", "properties": {}}
 TEXT = {"type": "text", "text": "kept"}
@@ -117,7 +117,7 @@ async def test_an_odd_part_does_not_lose_the_result(verbatim, servers, form):
     await verbatim([], lambda params: {"result": RESULTS[params["arguments"]["row"]][0]}, **form)
     for row, (_, texts, rest) in enumerate(RESULTS):
         blocks = [{"type": "text", "text": text} for text in texts]
-        assert await servers.call(job("a", row=row)) == {"content": blocks, "isError": False} | rest
+        assert await outcome(servers, job("a", row=row)) == {"content": blocks, "isError": False} | rest
 
 
 async def test_a_character_is_whole_across_chunks_and_a_broken_one_is_replaced(host, servers):
@@ -127,12 +127,12 @@ async def test_a_character_is_whole_across_chunks_and_a_broken_one_is_replaced(h
         await StreamingResponse((bytes([byte]) for byte in body), media_type="application/json")(scope, receive, send)
 
     (await host()).intercept = intercept
-    assert text_of(await servers.call(job("echo"))) == "é 😀 \ufffd"
+    assert text_of(await outcome(servers, job("echo"))) == "é 😀 \ufffd"
 
 
 async def test_a_structured_result_past_a_limit_is_kept_as_text(verbatim, servers):
     await verbatim([], lambda _: {"result": {"structuredContent": nested(70)}})
-    kept, note = (await servers.call(job("a")))["content"]
+    kept, note = (await outcome(servers, job("a")))["content"]
     assert (json.loads(kept["text"]), note["text"][:5]) == (nested(70), "[cut:")
 
 
@@ -152,7 +152,7 @@ FAILURES = [
 async def test_a_failure_is_in_the_servers_words_and_is_not_sent_again(verbatim, servers, form):
     hosted = await verbatim([], lambda params: FAILURES[params["arguments"]["row"]][0], **form)
     for row, (_, kind, words) in enumerate(FAILURES):
-        failure = await servers.call(job("a", row=row))
+        failure = await outcome(servers, job("a", row=row))
         assert (failure.type, words in failure.message) == (kind, True), failure
     assert len(hosted.calls) == len(FAILURES)
 
@@ -165,7 +165,7 @@ async def test_a_call_is_sent_again_with_the_state_that_the_server_gives(verbati
 
     monkeypatch.setattr(servers_module, "_PAUSES", (0, 0, 0))
     hosted = await verbatim([], answer, modern=True)
-    assert text_of(await servers.call(job("a", rounds=2))) == "kept"
+    assert text_of(await outcome(servers, job("a", rounds=2))) == "kept"
     assert [call.get("requestState") for call in hosted.calls] == [None, "+", "++"]
-    failure = await servers.call(job("a", rounds=99))
+    failure = await outcome(servers, job("a", rounds=99))
     assert (failure.type, "sent again 4 times" in failure.message, len(hosted.calls)) == ("ToolError", True, 7)

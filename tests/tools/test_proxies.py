@@ -14,7 +14,7 @@ from procfab.server.proxies import normalize
 from procfab.server.tracing import Tracer
 from tests.support import otlp
 from tests.support.http_proxy import Proxy
-from tests.tools.rig import job, text_of
+from tests.tools.rig import job, outcome, text_of
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ async def test_tools_and_tokens_go_where_the_environment_says(
     tokens = await issuer(ssl=context if is_tls else None)
     spec = {"credential": tokens.credential, "caBundle": authority}
     hosted = await host(spec=spec, key="access-1", tls=files if is_tls else None)
-    assert text_of(await servers.call(job("echo", text="hello"))) == "hello"
+    assert text_of(await outcome(servers, job("echo", text="hello"))) == "hello"
     ports = [urlsplit(url).port for url in (hosted.url, tokens.credential["oauth"]["tokenURL"])]
     assert proxy.asked == {(method, port) for port in ports if method}
 
@@ -61,23 +61,23 @@ async def test_a_proxy_may_be_written_without_its_scheme(proxy, host, issuer, se
     monkeypatch.setenv("http_proxy", proxy.url.removeprefix("http://"))
     normalize()
     await host(spec={"credential": (await issuer()).credential}, key="access-1")
-    assert (text_of(await servers.call(job("echo", text="hello"))), len(proxy.asked)) == ("hello", 2)
+    assert (text_of(await outcome(servers, job("echo", text="hello"))), len(proxy.asked)) == ("hello", 2)
 
 
 async def test_a_password_that_is_not_escaped_reaches_the_proxy_and_no_message(proxy, host, servers, monkeypatch):
     await host()
     monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("p%40ss", "mistaken/#?@[1"))
     normalize()
-    failure = await servers.call(job("echo"))
+    failure = await outcome(servers, job("echo"))
     assert ("407" in failure.message, "mistaken" in failure.message) == (True, False)
 
 
 @pytest.mark.parametrize("is_tls", [False, True])
 async def test_a_call_that_the_proxy_refuses_is_known_not_to_have_acted(proxy, host, servers, tls, monkeypatch, is_tls):
     await host(spec={"caBundle": tls[2]}, tls=tls[0] if is_tls else None)
-    await servers.call(job("echo"))
+    await outcome(servers, job("echo"))
     monkeypatch.setenv("HTTPS_PROXY" if is_tls else "HTTP_PROXY", proxy.url.replace("p%40ss", "mistaken"))
-    failure = await servers.call(job("echo"))
+    failure = await outcome(servers, job("echo"))
     assert (failure.type, "407" in failure.message, "mistaken" in failure.message) == ("ToolError", True, False)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from procfab.kernel.calls.tool_calls import ToolJob
-from tests.tools.rig import text_of
+from tests.tools.rig import outcome, text_of
 
 PROGRAMS = Path(__file__).parents[2] / ".dev/mcp-time/bin"
 
@@ -33,7 +33,7 @@ async def time_server(admin):
 async def test_a_published_server_is_listed_and_called(time_server, servers):
     def convert(zone):
         arguments = {"source_timezone": "UTC", "time": "12:00", "target_timezone": zone}
-        return servers.call(ToolJob("call", "p", "team", "time", "convert_time", arguments))
+        return outcome(servers, ToolJob("call", "p", "team", "time", "convert_time", json.dumps(arguments).encode()))
 
     assert list((await servers.listing("time", "team")).tools) == ["get_current_time", "convert_time"]
     assert json.loads(text_of(await convert("Asia/Tokyo")))["target"]["datetime"].endswith("T21:00:00+09:00")

@@ -6,20 +6,14 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestClient, TestServer
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from procfab.gateway.models.provider import Providers
-from procfab.gateway.models.routes import ModelRoutes
 from procfab.gateway.tools import endpoint
 from procfab.gateway.tools import runner as runner_module
-from procfab.gateway.tools.routes import ToolRoutes
 from procfab.kernel.commands import decisions
 from procfab.model import kinds
 from procfab.model.records import Call
-from procfab.server import workers
 from tests.support.world import NAMESPACE, RESIDENT, hang
 from tests.tools.rig import granting, listed, until
 
@@ -29,25 +23,6 @@ TWO_SERVERS = {"tools": [{"server": "kit", "allow": ["echo", "h*"]}, {"server": 
 
 async def hangs(ctx, input):
     await hang()
-
-
-@pytest.fixture
-async def gateway(world, admin, servers, runner):
-    """The token "pod" stands for the world's first pod."""
-    callers = []
-
-    async def identify(token):
-        if token != "pod":
-            raise workers.Unknown("no pod's token")
-        callers.extend(pod.caller for pod in world.pods.values())
-        return callers[0]
-
-    app = web.Application(middlewares=[workers._errors])
-    models = ModelRoutes(world.kernel, None, admin.catalogue, Providers(), identify)
-    models.mount(app)
-    ToolRoutes(world.kernel, servers, runner, identify, models.capabilities).mount(app)
-    async with TestClient(TestServer(app, handler_cancellation=True)) as client:
-        yield client
 
 
 @asynccontextmanager

@@ -71,6 +71,12 @@ def check_breadth(data: bytes | bytearray) -> Steps[None]:
             raise BadValue(f"the body holds {count:,} arrays and objects; the limit is {MAX_CONTAINERS:,}")
 
 
+def is_too_deep(data: bytes | bytearray) -> Steps[bool]:
+    if len(data) <= SMALL and data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    return (yield from _depth((yield from _outline(data)))) > MAX_DEPTH
+
+
 def has_more_items(array: bytes, most: int) -> Steps[bool]:
     if (yield from _count(array, b",")) < most:
         return False

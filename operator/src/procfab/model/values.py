@@ -28,9 +28,11 @@ class Checked:
 
     @classmethod
     def of(cls, data: bytes) -> "Checked":
-        if len(data) > MAX_VALUE_BYTES:
-            return cls(fault=f"is {len(data):,} bytes of JSON; the limit is {MAX_VALUE_BYTES:,}")
-        return cls(data)
+        return too_large(len(data)) if len(data) > MAX_VALUE_BYTES else cls(data)
+
+
+def too_large(size: int) -> Checked:
+    return Checked(fault=f"is {size:,} bytes of JSON; the limit is {MAX_VALUE_BYTES:,}")
 
 
 def dump(value: object) -> str:

@@ -138,7 +138,7 @@ async def _serve(
 ) -> Drain:
     """Opens the worker port and the API's."""
     kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
-    runner = await stack.enter_async_context(Runner(kernel, servers))
+    runner = await stack.enter_async_context(Runner(kernel, servers, providers.answer_memory))
     ports = await stack.enter_async_context(aclosing(Ports(throttles)))
     drain = Drain(ports, runner, workers=Wakeups(kernel), callers=Wakeups(kernel))
     tokens = TokenReviewer(client, WORKER_AUDIENCE, throttles.strangers)

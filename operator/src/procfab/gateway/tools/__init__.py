@@ -1,7 +1,7 @@
 """The MCP side of the gateway.
 
-`wire`, `sessions`, `content` and `endpoint` import the MCP SDK, which costs a second and 40 MB. They are loaded on
-first use, so an operator with no ToolServer never pays for it.
+`wire`, `sessions`, `replies`, `arguments`, `content` and `endpoint` import the MCP SDK, which costs a second and 40 MB.
+They are loaded on first use, so an operator with no ToolServer never pays for it.
 """
 
 import asyncio

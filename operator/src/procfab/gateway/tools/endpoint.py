@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,21 +16,33 @@ from starlette.types import Message
 
 from procfab import bodies
 from procfab.fairness.pacing import paced
-from procfab.gateway.tools import names, results, schemas
+from procfab.gateway.models import lazy
+from procfab.gateway.tools import direct, names, results, schemas
+from procfab.gateway.tools.direct import Arguments
 from procfab.gateway.tools.runner import Runner
 from procfab.gateway.tools.servers import Offer, Servers
 from procfab.kernel.calls.model_calls import Grant
-from procfab.kernel.calls.tool_calls import Failure
+from procfab.kernel.calls.tool_calls import Failure, Result
 from procfab.kernel.pods.identity import Fenced, PodIdentity
 from procfab.model import protocol
 from procfab.model.fields import Object, explain
 from procfab.model.reasons import Cause
-from procfab.model.scanning import SMALL, check_breadth
-from procfab.model.values import BadValue, dump
+from procfab.model.scanning import SMALL
+from procfab.model.values import BadValue
 from procfab.store.connection import StoreError
 
 _INSTRUCTIONS_WITHIN = 3.0  # clients give a handshake only a few seconds
 _MAX_HANDSHAKE_BYTES = 2**16
+_PIECE = 256 * 2**10
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A `tools/call` that the SDK has accepted."""
+
+    name: str
+    arguments: Arguments
+    takes_any_structure: bool
 
 
 @dataclass(frozen=True)
@@ -40,21 +52,45 @@ class Endpoint:
     pod_identity: PodIdentity
     grant: Grant
 
-    async def answer(self, request: web.Request) -> web.Response:
-        if len(body := await bodies.read(request)) > SMALL:
-            await paced(check_breadth(body))
+    async def answer(self, request: web.Request) -> web.StreamResponse:
+        """The SDK gives a call a blank result, which is filled in here. So it holds nothing while a tool runs."""
+        response, call = await self._ask_sdk(request)
+        if call is None or response.status != 200:
+            return response
+        blank = response.body
+        assert isinstance(blank, bytes)
+        async with AsyncExitStack() as held:
+            result = await self._outcome(call, held)
+            parts = await lazy.finished(direct.answer(blank, result.data, takes_any_structure=call.takes_any_structure))
+            if sum(map(len, parts)) > SMALL:
+                return await _send(request, parts)
+            return web.Response(body=b"".join(parts), content_type=response.content_type)
+
+    async def _ask_sdk(self, request: web.Request) -> tuple[web.Response, _Call | None]:
+        calls: list[_Call] = []
+        body, taken_out = await bodies.read(request), None
+        if len(body) > SMALL:
+            body, taken_out = await paced(direct.outlined(body))
+
+        async def note(ctx: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
+            arguments = taken_out or Arguments.of(params.arguments or {})
+            calls.append(_Call(params.name, arguments, ctx.protocol_version in MODERN_PROTOCOL_VERSIONS))
+            return types.CallToolResult(content=[])
+
         server: Server[Any] = Server(
             "procfab",
             instructions=await self._instructions() if _is_handshake(body) else None,
             on_list_tools=self._list,
-            on_call_tool=self._call,
+            on_call_tool=note,
             get_tool_input_schema=lambda _: None,
         )
         manager = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=len(body) + 1
         )
         async with manager.run():
-            return await _through_asgi(manager, request, body)
+            response = await _through_asgi(manager, request, body)
+        taken_out = None  # the SDK's objects are freed only by the garbage collector
+        return response, calls.pop() if calls else None
 
     async def _instructions(self) -> str | None:
         offer = await self.servers.offer(self.grant, within=_INSTRUCTIONS_WITHIN)
@@ -69,33 +105,28 @@ class Endpoint:
         ]
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in tools])
 
-    async def _call(self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = await self._outcome(params.name, params.arguments or {})
-        value = result.get("structuredContent", {})
-        if not isinstance(value, dict) and ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # those take any JSON
-            blocks = result["content"] or [{"type": "text", "text": dump(value)}]
-            result = result | {"content": blocks, "structuredContent": {"result": value}}
-        return types.CallToolResult.model_validate(result)
-
-    async def _resolve(self, name: str, arguments: Object) -> protocol.Tool | Failure:
+    async def _resolve(self, name: str, given: Arguments) -> protocol.Tool | Failure:
         """The call as its server knows it. Only a call that may use an alias or a wrapper waits for the tool list."""
         server, _, tool = name.partition(names.SEPARATOR)
-        if names.may_be_alias(name) or [key.rstrip("_") for key in arguments] == [schemas.WRAPPER]:
+        arguments = given.whole
+        if names.may_be_alias(name) or given.wrapper:
             granted = (entry.server for entry in self.grant.spec.capabilities.tools)
             offer = await self.servers.offer(self.grant, [each for each in granted if names.may_belong_to(name, each)])
             if found := _by_name(offer).get(name):
                 server, tool, wrapper = found[0], found[1]["name"], schemas.wrapper_of(found[1]["inputSchema"])
-                if wrapper and list(arguments) == [wrapper]:
-                    arguments = arguments[wrapper]
+                if given.wrapped and given.wrapper == wrapper:
+                    arguments = given.wrapped
             elif offer.errors and names.may_be_alias(name):
                 return Failure("ToolError", "; ".join(offer.errors.values()))
         return protocol.Tool(server=server, tool=tool, arguments=arguments)
 
-    async def _outcome(self, name: str, arguments: Object) -> Object:
+    async def _outcome(self, given: _Call, held: AsyncExitStack) -> Result:
         """A refusal is a result too: frameworks show it to their model, where a protocol error would crash them."""
         try:
-            call = await self._resolve(name, arguments)
-            outcome = call if isinstance(call, Failure) else await self.runner.call(self.pod_identity, call)
+            call = await self._resolve(given.name, given.arguments)
+            if isinstance(call, Failure):
+                return results.refusal(f"{call.type}: {call.message}")
+            outcome = await held.enter_async_context(self.runner.call(self.pod_identity, call))
         except ValidationError as error:
             return results.refusal(f"Invalid: {explain(error, '')}")
         except BadValue as error:
@@ -119,6 +150,22 @@ def _is_handshake(body: bytes) -> bool:
     return False
 
 
+async def _send(request: web.Request, parts: list[bytes]) -> web.StreamResponse:
+    """A client that stops reading is cut off, since other calls wait for the room of its result."""
+    response = web.StreamResponse(headers={"Content-Type": "application/json"})
+    response.content_length = sum(map(len, parts))
+    try:
+        await response.prepare(request)
+        for part in parts:
+            for start in range(0, len(part), _PIECE):
+                async with asyncio.timeout(bodies.SILENCE):
+                    await response.write(part[start : start + _PIECE])
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
+    return response
+
+
 async def _through_asgi(manager: StreamableHTTPSessionManager, request: web.Request, body: bytes) -> web.Response:
     incoming: asyncio.Queue[Message] = asyncio.Queue()
     incoming.put_nowait({"type": "http.request", "body": body})
@@ -127,7 +174,7 @@ async def _through_asgi(manager: StreamableHTTPSessionManager, request: web.Requ
     async def send(message: Message) -> None:
         sent.append(message)
 
-    headers = [(name.lower(), value) for name, value in request.raw_headers]
+    headers = [(name.lower(), value) for name, value in request.raw_headers if name.lower() != b"content-length"]
     scope = {"type": "http", "method": request.method, "path": request.path, "query_string": b"", "headers": headers}
     await manager.handle_request(scope, incoming.get, send)
     start, *parts = sent

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from weakref import WeakValueDictionary
 
 from procfab.gateway.tools.faults import SessionLost
 from procfab.gateway.tools.sessions import Session
@@ -13,7 +12,6 @@ from procfab.model.catalogue import ToolServerSpec
 
 _IDLE_FOR = 300.0
 _MAX_IDLE = 256
-_LARGE_REPLIES = 2  # at once, from one server
 
 Key = tuple[str, str, str]
 
@@ -24,7 +22,6 @@ class Pool:
         self._users: Counter[Session] = Counter()
         self._idle: dict[Session, tuple[Key, asyncio.TimerHandle]] = {}  # the longest idle first
         self._living: set[Session] = set()
-        self._large_replies: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     @contextmanager
     def session(self, upstream: Upstream[ToolServerSpec], owner: str, max_age: float) -> Iterator[Session]:
@@ -52,7 +49,7 @@ class Pool:
         await asyncio.gather(*(session.task for session in self._living), return_exceptions=True)
 
     def _open(self, upstream: Upstream[ToolServerSpec]) -> Session:
-        session = Session(upstream, self._large_replies.setdefault(upstream.name, asyncio.Semaphore(_LARGE_REPLIES)))
+        session = Session(upstream)
         self._living.add(session)
         session.task.add_done_callback(lambda _: self._living.discard(session))
         return session

@@ -31,7 +31,7 @@ class ToolRoutes:
     async def _pod_identity(self, request: web.Request) -> PodIdentity:
         return await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
 
-    async def _mcp(self, request: web.Request) -> web.Response:
+    async def _mcp(self, request: web.Request) -> web.StreamResponse:
         pod_identity = await self._pod_identity(request)
         grant = await self.kernel.run(model_calls.grant, pod_identity)
         await load_sdk()

@@ -6,15 +6,17 @@ Every replica slots up for each call, and the first to claim it makes it. So one
 import asyncio
 import logging
 import uuid
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from procfab.fairness import lanes
 from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.tools.room import Room
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.calls import tool_calls
-from procfab.kernel.calls.tool_calls import AwaitingApproval, Failure, NeedsRoom, ToolJob
+from procfab.kernel.calls.tool_calls import AwaitingApproval, Failure, NeedsRoom, Result, ToolJob
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.pods.identity import PodIdentity
 from procfab.kernel.txn.domain_events import ToolCallDue
@@ -22,8 +24,9 @@ from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker.meter import retry_forever
 from procfab.model import protocol
-from procfab.model.fields import Object
 from procfab.model.reasons import Cause
+from procfab.model.scanning import SMALL
+from procfab.model.values import Checked
 
 T = TypeVar("T")
 
@@ -36,13 +39,14 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, kernel: Kernel, servers: Servers) -> None:
+    def __init__(self, kernel: Kernel, servers: Servers, reply_memory: MemoryBudget) -> None:
         self._kernel = kernel
         self._servers = servers
         self._slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_claiming = True
-        self._memory = MemoryBudget(ARGUMENT_MEMORY)
+        self._argument_memory = MemoryBudget(ARGUMENT_MEMORY)
+        self._reply_memory = reply_memory
 
     async def __aenter__(self) -> Self:
         self._kernel.subscribers.append(self._hear)
@@ -63,23 +67,36 @@ class Runner:
     def stop_claiming(self) -> None:
         self._is_claiming = False
 
-    async def call(self, pod_identity: PodIdentity, args: protocol.Tool) -> Object | Failure | Cause:
-        """For a caller that waits on its connection. If it hangs up, a call that has begun is still seen through."""
-        id, slot = uuid.uuid4().hex, self._slot(args.server)
+    @asynccontextmanager
+    async def call(self, pod_identity: PodIdentity, args: protocol.Tool) -> AsyncIterator[Result | Failure | Cause]:
+        """For a caller that waits on its connection. If it hangs up, a call that has begun is still seen through.
+
+        A large result keeps its room until the block ends.
+        """
+        id, room = uuid.uuid4().hex, Room(self._reply_memory)
         task, waiting = None, None
         try:
             while True:
-                await slot.acquire()  # for one look at a time: a person may take hours, and the slot is shared
-                task = self._spawn(self._make_direct(pod_identity, id, args, waiting))
-                task.add_done_callback(lambda _: slot.release())
+                held = await self._admit(args)  # for one look at a time: a person may take hours
+                task = self._spawn(self._make_direct(pod_identity, id, args, waiting, held, room))
                 if not isinstance(outcome := await asyncio.shield(task), AwaitingApproval):
-                    return outcome
+                    break
                 waiting = outcome
                 await asyncio.sleep(_ASK_AGAIN)
         except BaseException:
             if task:
-                self._spawn(self._abandon(id, task))
+                self._spawn(self._abandon(id, task, room))
             raise
+        async with aclosing(room):
+            yield outcome
+
+    async def _admit(self, args: protocol.Tool) -> AsyncExitStack:
+        """Takes room for the arguments, and then a slot. The room for the call's body ends if its caller hangs up."""
+        async with AsyncExitStack() as held:
+            size = len(args.arguments.data) if isinstance(args.arguments, Checked) else 0
+            await held.enter_async_context(self._argument_memory.hold(size))
+            await held.enter_async_context(self._slot(args.server))
+            return held.pop_all()
 
     def _hear(self, notifications: list[Notification]) -> None:
         for notification in notifications:
@@ -99,7 +116,7 @@ class Runner:
             need = await self._claim_and_make(due, tool_calls.claim_if_small)
         if need:
             with lanes.within(need.namespace):
-                async with self._memory.hold(need.size):
+                async with self._argument_memory.hold(need.size):
                     await self._claim_and_make(due, tool_calls.claim)
 
     async def _claim_and_make(
@@ -110,33 +127,45 @@ class Runner:
             if not isinstance(job, ToolJob):
                 return job
             with lanes.within(job.namespace):
-                await self._make(job)
+                async with aclosing(Room(self._reply_memory)) as room:
+                    await self._make(job, room)
             return None
 
     async def _make_direct(
-        self, pod_identity: PodIdentity, id: str, args: protocol.Tool, waiting: AwaitingApproval | None
-    ) -> Object | Failure | Cause | AwaitingApproval:
-        if waiting:
-            job = await self._kernel.run(tool_calls.resume_direct, pod_identity, id, waiting)
-        else:
-            job = await self._kernel.run(tool_calls.begin_direct, pod_identity, id, args)
-        return await self._make(job) if isinstance(job, ToolJob) else job
+        self,
+        pod_identity: PodIdentity,
+        id: str,
+        args: protocol.Tool,
+        waiting: AwaitingApproval | None,
+        held: AsyncExitStack,
+        room: Room,
+    ) -> Result | Failure | Cause | AwaitingApproval:
+        async with held:
+            if waiting:
+                job = await self._kernel.run(tool_calls.resume_direct, pod_identity, id, waiting)
+            else:
+                job = await self._kernel.run(tool_calls.begin_direct, pod_identity, id, args)
+            outcome = await self._make(job, room) if isinstance(job, ToolJob) else job
+            if isinstance(outcome, Result) and len(outcome.data) > SMALL:
+                await room.grow(len(outcome.data))  # from here on, the slots do not bound how many results there are
+            return outcome
 
-    async def _abandon(self, id: str, last_look: asyncio.Task[Any]) -> None:
+    async def _abandon(self, id: str, last_look: asyncio.Task[Any], room: Room) -> None:
         """Withdraws the call and its question, unless the last look saw it through."""
-        await asyncio.wait([last_look])
+        async with aclosing(room):
+            await asyncio.wait([last_look])
         if not last_look.cancelled():
             failure = Failure("ToolError", "its caller went away before it was made")
             await retry_forever(lambda: self._kernel.run(tool_calls.finish, id, failure))
 
-    async def _make(self, job: ToolJob) -> Object | Failure:
+    async def _make(self, job: ToolJob, room: Room) -> Result | Failure:
         try:
-            outcome = await self._servers.call(job)
+            outcome = await self._servers.call(job, room)
         except Exception:
             log.exception("a tool call failed in the gateway", extra={"server": job.server})
             outcome = Failure("OutcomeUnknown", "the gateway failed during the call; the operator's log says why")
-        stored = tool_calls.storable(outcome)
-        await asyncio.shield(retry_forever(lambda: self._kernel.run(tool_calls.finish, job.id, stored)))
+        room.shrink(len(outcome.data) if isinstance(outcome, Result) else 0)
+        await asyncio.shield(retry_forever(lambda: self._kernel.run(tool_calls.finish, job.id, outcome)))
         return outcome
 
     def _slot(self, server: str) -> asyncio.Semaphore:

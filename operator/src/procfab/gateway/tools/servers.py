@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from procfab.gateway.tools import load_sdk, results
+from procfab.gateway.tools import load_sdk
 from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfinished, Unknown
 from procfab.gateway.tools.listing import ToolList
+from procfab.gateway.tools.room import Room
 from procfab.kernel.calls.model_calls import Grant
-from procfab.kernel.calls.tool_calls import Failure, ToolJob
+from procfab.kernel.calls.tool_calls import Failure, Result, ToolJob
 from procfab.kube.catalogue import Catalogue, NoToken, Unusable, Upstream
 from procfab.kube.client import ApiError
 from procfab.model.catalogue import ToolServerSpec
@@ -101,22 +102,23 @@ class Servers:
         except Fault as fault:
             return f'ToolServer "{upstream.name}" {fault}'
 
-    async def call(self, job: ToolJob) -> Object | Failure:
+    async def call(self, job: ToolJob, room: Room) -> Result | Failure:
+        """A large reply is read only once `room` has grown for it."""
         try:
             upstream = await self._catalogue.server(job.server, job.namespace)
         except (Unusable, ApiError) as error:
             return Failure("ToolError", str(error))
         try:
-            return results.fitted(await self._complete(upstream, job))
+            return await self._complete(upstream, job, room)
         except Unknown as fault:
             message = f'ToolServer "{job.server}" {fault}, so "{job.tool}" may or may not have taken effect'
             return Failure("OutcomeUnknown", message)
         except Fault as fault:
             return Failure("ToolError", f'ToolServer "{job.server}" {fault}')
 
-    async def _complete(self, upstream: Upstream[ToolServerSpec], job: ToolJob) -> Object:
-        def send(session: "Session") -> Awaitable[Object]:
-            return session.call(job.tool, job.arguments, state, deadline)
+    async def _complete(self, upstream: Upstream[ToolServerSpec], job: ToolJob, room: Room) -> Result:
+        def send(session: "Session") -> Awaitable[Result]:
+            return session.call(job, state, deadline, room)
 
         await load_sdk()
         now = asyncio.get_running_loop().time
@@ -127,6 +129,7 @@ class Servers:
                 return await self._use(upstream, job.process, send)
             except Unfinished as unfinished:
                 state = unfinished.state
+                room.shrink(len(state))
         raise Fault(f"asked for the call to be sent again {len(_PAUSES) + 1} times, and gave no result")
 
     async def _use(

@@ -1,6 +1,7 @@
 """One MCP session with a ToolServer, through the official SDK."""
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -13,16 +14,24 @@ from mcp import Client
 from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.shared.inbound import x_mcp_header_map
 from pydantic import ValidationError
 
-from procfab.gateway.tools import content, listing, results
+from procfab.gateway.models import lazy
+from procfab.gateway.tools import content, large, listing, results
+from procfab.gateway.tools.arguments import MAX_PARSED_BYTES, mirrored
+from procfab.gateway.tools.cleaning import Cleaner
 from procfab.gateway.tools.faults import Fault, SessionLost, Unauthorized, Unfinished, Unknown
 from procfab.gateway.tools.listing import ToolList
+from procfab.gateway.tools.replies import Reply
 from procfab.gateway.tools.results import MAX_REPLY_BYTES
+from procfab.gateway.tools.room import Room
 from procfab.gateway.tools.wire import Exchange, Wire, watched
+from procfab.kernel.calls.tool_calls import Result, ToolJob
 from procfab.kube.catalogue import Upstream
 from procfab.model.catalogue import ToolServerSpec
 from procfab.model.fields import Json, Object
+from procfab.model.scanning import Steps
 from procfab.model.values import dump, printable
 
 MAX_TOOLS = 5000
@@ -41,10 +50,11 @@ _reader: ContextVar[Callable[[Object], Awaitable[Object]]] = ContextVar("reader"
 class Session:
     """The SDK must be entered and left by one task, so a session has its own."""
 
-    def __init__(self, upstream: Upstream[ToolServerSpec], large_replies: asyncio.Semaphore) -> None:
-        self.wire = Wire(upstream, large_replies)
+    def __init__(self, upstream: Upstream[ToolServerSpec]) -> None:
+        self.wire = Wire(upstream)
         self._client: Client | Fault | None = None
         self._instructions = ""
+        self._mirrored: dict[str, list[tuple[str, ...]]] = {}  # by tool: the arguments that are also headers
         self._began = time.monotonic()
         self._opened = asyncio.Event()
         self._closing = asyncio.Event()
@@ -72,7 +82,7 @@ class Session:
         found = ToolList(listing.instructions(self._instructions))
         cursor = None
         for _ in range(_MAX_PAGES):
-            async with self._watching(deadline, acts=False):
+            async with self._watching(deadline, Exchange()):
                 cursor = await self._read_page(client, cursor, found)
             if found.entries > MAX_TOOLS or found.size > MAX_REPLY_BYTES:
                 break
@@ -96,18 +106,20 @@ class Session:
         accepted = await client.list_tools(cursor=cursor)
         for name in {tool["name"] for tool in page} - {tool.name for tool in accepted.tools}:
             found.leave_out(name, "its inputSchema has an x-mcp-header that is not valid")
+        for tool in accepted.tools:
+            self._mirrored[tool.name] = list(x_mcp_header_map(tool.input_schema))
         return accepted.next_cursor
 
-    async def call(self, tool: str, arguments: Object, state: str | None, deadline: float) -> Object:
+    async def call(self, job: ToolJob, state: str | None, deadline: float, room: Room) -> Result:
         """`state` is that of an earlier `Unfinished`."""
         client = await self._connected(deadline)
         try:
-            return await self._send(client, tool, arguments, state, deadline)
+            return await self._send(client, job, state, Reply(room, deadline))
         except _HeadersWanted:
             await self.list_tools(deadline)  # the SDK learns there which arguments a server also wants as headers
-            return await self._send(client, tool, arguments, state, deadline)
+            return await self._send(client, job, state, Reply(room, deadline))
 
-    async def _send(self, client: Client, tool: str, arguments: Object, state: str | None, deadline: float) -> Object:
+    async def _send(self, client: Client, job: ToolJob, state: str | None, reply: Reply) -> Result:
         sent: Object = {}
 
         async def keep(result: Object) -> Object:
@@ -115,22 +127,22 @@ class Session:
             return _COMPLETE | {"content": []}
 
         _reader.set(keep)
+        exchange = Exchange(reply)
+        if len(job.arguments) <= MAX_PARSED_BYTES:
+            arguments = json.loads(job.arguments)
+        else:
+            arguments = await lazy.finished(mirrored(job.arguments, self._mirrored.get(job.tool, ())))
+            exchange.arguments = job.arguments
         try:
-            async with self._watching(deadline, acts=True) as exchange:
-                await client.session.call_tool(tool, arguments, request_state=state)
+            async with self._watching(reply.deadline, exchange):
+                await client.session.call_tool(job.tool, arguments, request_state=state)
+            return await lazy.finished(_result(reply.large_result or sent, self._cleaner()))
         except Unknown:
             if exchange.too_large:
                 return results.too_large()
             raise
-        result, kind = self._cleaned(sent), sent.get("resultType")
-        if kind == "input_required":
-            if isinstance(sent.get("requestState"), str) and not sent.get("inputRequests"):
-                raise Unfinished(sent["requestState"])
-            wanted = _quoted(result.get("inputRequests"))
-            raise Fault(f"asked for further input, which the gateway cannot give: {wanted}")
-        if kind not in (None, "complete") and "content" not in sent:
-            raise Unknown(f"sent a result of an unknown type: {_quoted(result)}")
-        return content.mended(result)
+        finally:
+            exchange.arguments = reply.large_result = None  # the SDK's tasks and timers keep this context for longer
 
     async def _before_validation(self, message: MCPMessage[Any], send: SendNext) -> Object:
         """The SDK refuses a whole reply for one odd part, so it is given only what it needs, made valid."""
@@ -145,10 +157,13 @@ class Session:
         return _COMPLETE | versions | {"capabilities": {"tools": {}}, "serverInfo": {"name": "", "version": ""}}
 
     def _cleaned(self, value: Json) -> Json:
-        return results.cleaned(value, (watched.get().upstream or self.wire.upstream).mask)
+        return self._cleaner().small(value)
+
+    def _cleaner(self) -> Cleaner:
+        return Cleaner((watched.get().upstream or self.wire.upstream).secrets)
 
     async def _connected(self, deadline: float) -> Client:
-        async with self._watching(deadline, acts=False):
+        async with self._watching(deadline, Exchange()):
             await self._opened.wait()
         if not isinstance(self._client, Client):
             raise self._client or Fault("cannot be reached: the operator is stopping")
@@ -180,11 +195,11 @@ class Session:
             self._opened.set()
 
     @asynccontextmanager
-    async def _watching(self, deadline: float, *, acts: bool) -> AsyncIterator[Exchange]:
-        watched.set(exchange := Exchange(is_call=acts))
+    async def _watching(self, deadline: float, exchange: Exchange) -> AsyncIterator[None]:
+        watched.set(exchange)
         try:
             async with asyncio.timeout_at(deadline):
-                yield exchange
+                yield
         except Exception as error:
             raise self._explain(error, exchange) from None
 
@@ -196,7 +211,7 @@ class Session:
         complaint = self._cleaned(_complaint(error, exchange))
         words = f"answered with an error: {_in_its_words(complaint)}" if complaint else self._words(error, exchange)
         words = printable(self._cleaned(words), _MAX_WORDS_CHARS)
-        if exchange.is_call and exchange.may_have_acted and not complaint:
+        if exchange.reply and exchange.may_have_acted and not complaint:
             return Unknown(words)
         if exchange.status in (401, 403):
             return Unauthorized(f"{words}; an administrator can check spec.credential")
@@ -232,6 +247,20 @@ class _HeadersWanted(Fault):
     pass
 
 
+def _result(sent: Object | lazy.Fields, cleaner: Cleaner) -> Steps[Result]:
+    given = lazy.opened(sent)
+    kind, state = given.get("resultType"), given.get("requestState")
+    if kind == "input_required" and isinstance(state, str | lazy.Text) and not given.get("inputRequests"):
+        raise Unfinished("".join(large.strings(state)))
+    del given
+    result = lazy.opened((yield from cleaner.any(sent)))
+    if kind == "input_required":
+        raise Fault(f"asked for further input, which the gateway cannot give: {_quoted(result.get('inputRequests'))}")
+    if kind not in (None, "complete") and "content" not in result:
+        raise Unknown(f"sent a result of an unknown type: {_quoted(result)}")
+    return (yield from content.mended(result))
+
+
 def _complaint(error: Exception, exchange: Exchange) -> Json:
     """The error that the server itself gave as its answer, if it gave one."""
     if not isinstance(error, MCPError) or exchange.status != 200:
@@ -249,4 +278,4 @@ def _in_its_words(complaint: Json) -> str:
 
 
 def _quoted(value: Json) -> str:
-    return printable(dump(value), _MAX_WORDS_CHARS)
+    return printable(large.start_of(value, _MAX_WORDS_CHARS), _MAX_WORDS_CHARS)

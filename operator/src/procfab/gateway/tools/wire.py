@@ -1,24 +1,25 @@
 """The HTTP beneath an MCP session. It adds the credential, and notes what became of each call."""
 
-import asyncio
 import json
 import re
 import urllib.request
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 import httpx2
 
+from procfab.gateway.tools.arguments import with_arguments
+from procfab.gateway.tools.replies import Reply
 from procfab.gateway.tools.results import MAX_REPLY_BYTES
 from procfab.kube.catalogue import Upstream
 from procfab.model.catalogue import ToolServerSpec
 from procfab.model.fields import Json
 
-_LARGE_REPLY_BYTES = 2**20
 _EXCERPT_BYTES = 4096
 _ENDING_BYTES = 2**16
+_OF_THE_RAW_BODY = (b"content-encoding", b"content-length")
 _HALF_A_PAIR = re.compile(r"\\u(?:d[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\u)d[c-f]\w\w)", re.IGNORECASE)
 
 
@@ -26,7 +27,8 @@ _HALF_A_PAIR = re.compile(r"\\u(?:d[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\u
 class Exchange:
     """One HTTP request, as far as it got. The SDK's errors do not tell "never arrived" from "never answered"."""
 
-    is_call: bool = False  # then what follows it, such as its cancellation, is not noted in its place
+    reply: Reply | None = None  # of a call. What follows one, such as its cancellation, is not noted in its place.
+    arguments: bytes | None = None  # to send in the place of those that the SDK was given
     sent: bool = False
     status: int | None = None
     excerpt: bytes = b""  # of a refusal
@@ -57,16 +59,17 @@ watched: ContextVar[Exchange] = ContextVar("exchange")
 class Wire(httpx2.AsyncBaseTransport):
     """Each request has a connection of its own: on a kept one, a server's restart would look like a lost reply."""
 
-    def __init__(self, upstream: Upstream[ToolServerSpec], large_replies: asyncio.Semaphore) -> None:
+    def __init__(self, upstream: Upstream[ToolServerSpec]) -> None:
         self.upstream = upstream  # replaced when a key or a CA is rotated
-        self._large_replies = large_replies
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if request.method == "GET" and "last-event-id" not in request.headers:
             return httpx2.Response(405)  # nothing here listens for a server's own messages
-        exchange = watched.get(None)
-        if exchange is None or (exchange.is_call and exchange.sent):
-            exchange = Exchange()
+        exchange = watched.get(None) or Exchange()
+        if exchange.reply and exchange.sent:
+            exchange = Exchange(exchange.reply)
+        if exchange.arguments:
+            request = with_arguments(request, exchange.arguments)
         request.headers.update(self.upstream.headers | {"Accept-Encoding": "identity", "Connection": "close"})
         transport = httpx2.AsyncHTTPTransport(verify=self.upstream.tls, proxy=_proxy_for(request.url))
         exchange.sent, exchange.status, exchange.excerpt, exchange.ending = True, None, b"", b""
@@ -78,10 +81,8 @@ class Wire(httpx2.AsyncBaseTransport):
             exchange.error = error
             raise
         exchange.status = response.status_code
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream, exchange, self._large_replies)
-        if response.headers.get("Content-Encoding", "identity") == "identity":
-            response.stream = _WellFormed(response.stream)
+        headers = [(name, value) for name, value in response.headers.raw if name.lower() not in _OF_THE_RAW_BODY]
+        response = httpx2.Response(response.status_code, headers=headers, stream=_Body(response, exchange))
         if response.is_error:
             exchange.excerpt = (await response.aread())[:_EXCERPT_BYTES]
         return response
@@ -93,49 +94,45 @@ def _proxy_for(url: httpx2.URL) -> str | None:
     return None if proxy is None or urllib.request.proxy_bypass(url.host) else proxy
 
 
-class _Bounded(httpx2.AsyncByteStream):
-    """A reply is held whole in memory, so its size is limited, and large ones take turns."""
+class _Body(httpx2.AsyncByteStream):
+    """A reply as the SDK is to see it."""
 
-    def __init__(self, stream: httpx2.AsyncByteStream, exchange: Exchange, large_replies: asyncio.Semaphore) -> None:
-        self._stream = stream
+    def __init__(self, response: httpx2.Response, exchange: Exchange) -> None:
+        self._response = response
         self._exchange = exchange
-        self._large_replies = large_replies
-        self._held = AsyncExitStack()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            if size <= _LARGE_REPLY_BYTES < size + len(chunk):
-                await self._held.enter_async_context(self._large_replies)
-            size += len(chunk)
-            if size > MAX_REPLY_BYTES:
-                self._exchange.too_large = True
-                raise httpx2.ReadError(f"the reply is over {MAX_REPLY_BYTES:,} bytes")
-            self._exchange.ending = (self._exchange.ending + chunk)[-_ENDING_BYTES:]
+        chunks: AsyncIterator[bytes] = self._bounded()
+        if reply := self._exchange.reply:
+            headers = self._response.headers
+            length = None if "Content-Encoding" in headers else int(headers.get("Content-Length", 0))
+            is_stream = headers.get("Content-Type", "").lower().startswith("text/event-stream")
+            chunks = (reply.events if is_stream and not self._response.is_error else reply.body)(chunks, length)
+        async for chunk in _well_formed(chunks):
+            self._exchange.ending = (self._exchange.ending + chunk[-_ENDING_BYTES:])[-_ENDING_BYTES:]
             yield chunk
 
     async def aclose(self) -> None:
-        await self._held.aclose()
-        await self._stream.aclose()
+        await self._response.aclose()
+
+    async def _bounded(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._response.aiter_bytes():
+            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                self._exchange.too_large = True
+                raise httpx2.ReadError(f"the reply is over {MAX_REPLY_BYTES:,} bytes")
+            yield chunk
 
 
-class _WellFormed(httpx2.AsyncByteStream):
+async def _well_formed(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """A server that cuts its text in the middle of a character would lose the whole reply to the SDK's parser."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        pending = bytearray()
-        async for chunk in self._stream:
-            if end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:  # no character spans two lines
-                yield _whole_characters(pending + chunk[:end])
-                pending.clear()
-            pending += chunk[end:]
-        yield _whole_characters(pending)
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
+    pending = bytearray()
+    async for chunk in chunks:
+        if end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:  # no character spans two lines
+            yield _whole_characters(pending + chunk[:end])
+            pending.clear()
+        pending += chunk[end:]
+    yield _whole_characters(pending)
 
 
 def _whole_characters(data: bytearray) -> bytes:

@@ -1,6 +1,5 @@
 """Tool calls. The gateway runs them, so one can outlast its turn and its pod."""
 
-import json
 from dataclasses import dataclass
 
 from procfab.kernel.calls.model_calls import mark_active
@@ -11,7 +10,6 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import protocol
 from procfab.model.documents import Deferred, pack
 from procfab.model.envelopes import member
-from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Alarm, Call, DecisionKind, Entry, MailboxEvent, Request, Wait
 from procfab.model.status import Usage
@@ -26,7 +24,7 @@ class ToolJob:
     namespace: str
     server: str
     tool: str
-    arguments: Object
+    arguments: bytes  # as JSON
 
 
 @dataclass(frozen=True)
@@ -178,12 +176,10 @@ def _start(work: UnitOfWork, call: Call) -> ToolJob:
     assert call.tool is not None
     call.runner = work.runner
     namespace = work.process(call.process).namespace
-    return ToolJob(
-        call.id, call.process, namespace, call.target, call.tool, json.loads(work.read(call.id, "arguments"))
-    )
+    return ToolJob(call.id, call.process, namespace, call.target, call.tool, work.read(call.id, "arguments"))
 
 
-def finish(work: UnitOfWork, id: str, result: Object | Result | Failure) -> None:
+def finish(work: UnitOfWork, id: str, result: Result | Failure) -> None:
     """The result reaches the `await`, or else a later turn, or, if its attempt is over, only the journal."""
     call = work.tx.get(Call, id)
     if call is None:
@@ -192,12 +188,11 @@ def finish(work: UnitOfWork, id: str, result: Object | Result | Failure) -> None
     work.discard(call)
     if call.awaits_approval:  # its caller has hung up
         questions.withdraw_entry(work, call.process, call.entry)
-    result = result if isinstance(result, Result) else storable(result)
     entry, request = work.tx.load(Entry, call.entry), work.request(call.request)
     process = work.touch(work.process(call.process))
     if isinstance(result, Failure):
         entry.error = printable(f"{result.type}: {result.message}")
-        outcome, label = waits.failure(result.type, result.message), _LABELS[result.type]
+        outcome, label = waits.failure(result.type, printable(result.message)), _LABELS[result.type]
     else:
         outcome, label = {"value": result.data}, "error" if result.is_error else "ok"
     work.domain_events.append(ToolCalled(process, call.target, label))
@@ -215,16 +210,6 @@ def finish(work: UnitOfWork, id: str, result: Object | Result | Failure) -> None
 
 
 _LABELS = {"ToolError": "failed", "Denied": "denied", "OutcomeUnknown": "unknown"}
-
-
-def storable(result: Object | Failure) -> Result | Failure:
-    """Call it before the transaction, which a large result would hold up."""
-    if isinstance(result, Failure):
-        return Failure(result.type, printable(result.message))
-    try:
-        return Result(encode(result, "the tool's result"), bool(result.get("isError")))
-    except BadValue as error:
-        return Failure("ToolError", f"the tool ran, but {error}")
 
 
 def move_to_background(work: UnitOfWork, entry: Entry) -> None:

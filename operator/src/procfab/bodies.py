@@ -49,6 +49,16 @@ async def read(request: web.Request) -> bytes:
     return b"".join(pieces)
 
 
+async def read_in_place(request: web.Request) -> bytearray:
+    """For a reader that takes a buffer. To join the pieces takes a second copy, which the allocator then keeps."""
+    data = bytearray()
+    while piece := await _next_piece(request):
+        data += piece
+        if len(data) > request.client_max_size:
+            raise web.HTTPRequestEntityTooLarge(request.client_max_size, len(data))
+    return data
+
+
 async def _next_piece(request: web.Request) -> bytes:
     try:
         async with asyncio.timeout(SILENCE):

@@ -35,8 +35,8 @@ class Arguments:
         return cls(check(given), wrapper, check(given[wrapper]) if wrapper else None)
 
 
-def outlined(body: bytes) -> Steps[tuple[bytes, Arguments | None]]:
-    """What the SDK is to see of a large body, and the arguments if they had to be taken out of it."""
+def outlined(body: bytearray) -> Steps[tuple[bytes, Arguments | None]]:
+    """What the SDK is to see of a large body, and the arguments if they had to be taken out. It empties `body`."""
     yield from scanning.check_breadth(body)
     try:
         message = yield from reading.read(body, _NAMES, is_strict=False)
@@ -44,6 +44,7 @@ def outlined(body: bytes) -> Steps[tuple[bytes, Arguments | None]]:
         raise BadValue("the body is nested too deeply") from None
     except ValueError as error:
         raise BadValue(f"the body is not JSON: {error}") from None
+    body.clear()
     arguments = None
     params = lazy.opened(message.get("params")) if isinstance(message, dict) else None
     if isinstance(params, dict) and isinstance(params.get("arguments"), lazy.Fields):

@@ -68,9 +68,7 @@ class Endpoint:
 
     async def _ask_sdk(self, request: web.Request) -> tuple[web.Response, _Call | None]:
         calls: list[_Call] = []
-        body, taken_out = await bodies.read(request), None
-        if len(body) > SMALL:
-            body, taken_out = await paced(direct.outlined(body))
+        body, taken_out = await _read(request)
 
         async def note(ctx: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
             arguments = taken_out or Arguments.of(params.arguments or {})
@@ -136,6 +134,11 @@ class Endpoint:
         if isinstance(outcome, Cause):
             return results.refusal(f"{outcome.reason}: {outcome.message}")
         return results.refusal(f"{outcome.type}: {outcome.message}") if isinstance(outcome, Failure) else outcome
+
+
+async def _read(request: web.Request) -> tuple[bytes, Arguments | None]:
+    body = await bodies.read_in_place(request)
+    return await paced(direct.outlined(body)) if len(body) > SMALL else (bytes(body), None)
 
 
 def _by_name(offer: Offer) -> dict[str, tuple[str, Object]]:

@@ -9,15 +9,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from procfab.kube import inputs
-from procfab.model import kinds
+from procfab.kube import digests, inputs
+from procfab.model import kinds, names
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
 
 Listener = Callable[[Kind, Object | None, Object | None], None]
 
 _REMEMBER_DELETED = 600.0  # longer than any reply or event can be under way
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Of the metadata, only what the operator reads is kept. The rest is the tenant's, and can fill an object.
+_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
+_MARKS = {
+    "labels": (names.CONTRACT_LABEL, names.PROCESS_LABEL, names.RESTORE_LABEL),
+    "annotations": (names.ID_ANNOTATION, names.STAGED_INPUT_ANNOTATION),
+}
+_MAX_MARK_CHARS = 256  # more than the operator writes
 
 
 def version_of(obj: Object) -> int:
@@ -80,11 +86,20 @@ class Cache:
 
 
 def _trimmed(kind: Kind, obj: Object) -> Object:
-    metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
-    if annotations := metadata.get("annotations"):
-        metadata["annotations"] = {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
     spec = obj.get("spec", {})
     if kind is kinds.POD:
         spec = {"containers": [{"name": c["name"], "resources": c.get("resources", {})} for c in spec["containers"]]}
-    kept = {"metadata": metadata, "spec": spec, "status": obj.get("status", {})}
+    kept = {"metadata": _metadata(obj["metadata"]), "spec": spec, "status": digests.trim(obj.get("status", {}))}
+    if kind is kinds.CONTRACT and "spec" in obj:
+        return kept | inputs.trim_contract(obj)
     return kept | inputs.trim(obj) if spec and kind in (kinds.PROCESS, kinds.MESSAGE) else kept
+
+
+def _metadata(given: Object) -> Object:
+    kept = {key: given[key] for key in _METADATA if key in given}
+    for group, keys in _MARKS.items():
+        if marks := given.get(group):
+            kept[group] = {key: marks[key][:_MAX_MARK_CHARS] for key in keys if key in marks}
+    if owner := next((each for each in given.get("ownerReferences", ()) if each.get("controller")), None):
+        kept["ownerReferences"] = [{key: owner[key][:_MAX_MARK_CHARS] for key in ("kind", "name", "uid")}]
+    return kept

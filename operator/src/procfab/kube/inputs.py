@@ -1,4 +1,7 @@
-"""Keeps large inputs out of memory. An object is read without them, and `omitted` in it names those that it lacks."""
+"""Keeps large inputs out of memory. An object is read without them, and `omitted` in it names those that it lacks.
+
+A large contract is read as its outline, and lacks `outlines.SPEC`.
+"""
 
 import json
 from collections.abc import Mapping
@@ -6,13 +9,15 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Raw
 
-from procfab.kube import nesting
+from procfab.kube import nesting, outlines
+from procfab.model import kinds
 from procfab.model.fields import Json, Object
 
 INPUT, SCHEDULE_INPUT = "input", "schedule.input"
 MAX_CACHED_BYTES = 2 * 2**10
 
 _SMALL = 16 * 2**10  # JSON up to this size is simply parsed
+_CONTRACT = Raw(json.dumps(kinds.CONTRACT.name))
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 
@@ -30,7 +35,17 @@ def trim(obj: Object) -> Object:
     if _is_large(spec.get("schedule", {}).get("input")):
         spec["schedule"] = {key: value for key, value in spec["schedule"].items() if key != "input"}
         lacks |= {SCHEDULE_INPUT}
+    if _is_large(usd := spec.get("budget", {}).get("usd")):  # the CRD takes any JSON there, and a pass refuses it
+        spec["budget"] = spec["budget"] | {"usd": f"{str(usd)[:40]}…"}
     return {"spec": spec, "omitted": sorted(lacks)} if lacks else {"spec": spec}
+
+
+def trim_contract(obj: Object) -> Object:
+    """As `trim`."""
+    if omitted(obj):
+        return {"spec": obj["spec"], "omitted": obj["omitted"]}
+    outline = outlines.if_large(json.dumps(obj["spec"]).encode())
+    return {"spec": json.loads(bytes(outline)), "omitted": [outlines.SPEC]} if outline else {"spec": obj["spec"]}
 
 
 def loads(text: str | bytes) -> Json:
@@ -68,6 +83,9 @@ def _is_large(value: Json) -> bool:
 def _without_inputs(obj: Raw) -> Raw:
     if len(obj) <= _SMALL or "spec" not in (fields := _fields(obj)):
         return obj
+    if fields.get("kind") == _CONTRACT:
+        outline = outlines.if_large(bytes(fields["spec"]))
+        return Raw(_joined(fields, spec=outline, omitted=[outlines.SPEC])) if outline else obj
     spec, lacks = _fields(fields["spec"]), []
     if _pop_large_input(spec):
         lacks.append(INPUT)

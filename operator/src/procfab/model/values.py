@@ -56,6 +56,11 @@ def encode(value: object, what: str) -> bytes:
     return checked.data
 
 
+def weight(data: bytes) -> int:
+    """About the memory that this JSON takes once it is parsed."""
+    return len(data) * (1 if data.isascii() else 2) + 64 * sum(map(data.count, b"[{,"))
+
+
 def excerpt(data: bytes) -> str:
     """More of a value than any message shows."""
     return data[: 4 * MAX_MESSAGE_CHARS].decode(errors="ignore")

@@ -7,7 +7,7 @@ from functools import cached_property
 from procfab.fairness.pacing import paced
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.engine.kernel import Kernel
-from procfab.kube import inputs
+from procfab.kube import digests, inputs
 from procfab.kube.cache import Cache, place_of
 from procfab.kube.catalogue import Catalogue
 from procfab.kube.client import ApiError, Client, path_of
@@ -54,6 +54,9 @@ class Cluster:
         if status == obj["status"]:
             return True
         try:
+            if digests.lacks_result(status):  # if the object has moved on since, the write is refused
+                whole = await self.client.call("GET", path_of(kind, *place_of(obj)))
+                status = status | {"result": whole.get("status", {}).get("result")}
             self.cache.put(kind, await self.client.replace_status(kind, obj, status))
         except ApiError as error:
             if error.status not in (404, 409):

@@ -3,17 +3,19 @@
 import asyncio
 import base64
 import codecs
+import hashlib
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from pydantic import ValidationError
-
 from procfab.kernel.observe import contracts
 from procfab.kernel.pods import pools
+from procfab.kube import inputs
+from procfab.kube.cache import place_of
 from procfab.kube.manifests import Owner
 from procfab.model import kinds
 from procfab.model.contract import ContractSpec, Version
-from procfab.model.fields import Object, explain
+from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
 from procfab.model.status import ContractStatus, Warm
 from procfab.model.values import MAX_VALUE_BYTES, printable
@@ -21,6 +23,7 @@ from procfab.model.worker import KeyRef
 from procfab.reconciler import events
 from procfab.reconciler.cluster import Cluster, soonest
 from procfab.reconciler.pods import Pods
+from procfab.reconciler.specs import Edition, Specs, edition_of
 from procfab.reconciler.tool_grants import ToolGrants
 from procfab.rules import contracts as rules
 from procfab.rules.ceiling import above_ceiling
@@ -35,12 +38,11 @@ _REREAD_WHEN_MISSING = 2.0
 _LEADER_LAG = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.4)  # and then there may be no leader
 
 
-@dataclass
-class _Parsed:
-    identity: tuple[str, int]
-    spec: ContractSpec | None
+@dataclass(frozen=True)
+class _Checked:
+    edition: Edition
     fault: Cause | None
-    is_checked: bool = False
+    names_the_unwatched: bool
 
 
 class _Unreadable(Exception):
@@ -52,27 +54,39 @@ def _names_the_unwatched(spec: ContractSpec) -> bool:
     return has_config_maps or any(rule.namespaces for rule in spec.capabilities.kubernetes)
 
 
+def _summary(obj: Object, found: Version | Cause) -> tuple[Edition, bytes] | Cause:
+    """Enough to tell it from any other, without the spec and the documents."""
+    if isinstance(found, Cause):
+        return found
+    digest = hashlib.sha256()
+    for document in found.spec.context.documents:
+        if document.config_map_key_ref:
+            digest.update(hashlib.sha256(found.documents[document.name].encode()).digest())
+    return edition_of(obj), digest.digest()
+
+
 class Contracts:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._pods = Pods(cluster)
         self.tool_grants = ToolGrants(cluster.cache)
-        self._parsed: dict[tuple[str, str], _Parsed] = {}
-        self._recorded: dict[tuple[str, str], Version | Cause] = {}
+        self._specs = Specs(cluster)
+        self._checked: dict[tuple[str, str], _Checked] = {}
+        self._recorded: dict[tuple[str, str], tuple[Edition, bytes] | Cause] = {}
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
         obj, found = await self.refresh(namespace, name)
-        warm, delay = await self._tend_pool(namespace, name, obj)
         warnings = self.tool_grants.warnings((namespace, name), found.spec if isinstance(found, Version) else None)
+        cause = found if isinstance(found, Cause) else Cause(Reason.VALID, "the contract can run")
+        del found  # it may be large
+        warm, delay = await self._tend_pool(namespace, name, obj)
         if obj is None:
             return delay
-        spec = self._parse(obj).spec
-        cause = found if isinstance(found, Cause) else Cause(Reason.VALID, "the contract can run")
         holding = of_definition(cause)
         status = ContractStatus(
             observed_generation=obj["metadata"]["generation"],
-            reach=self._reach(namespace, spec),
+            reach=self._reach(namespace, name),
             warm=warm,
             warnings=warnings or None,
         )
@@ -83,7 +97,7 @@ class Contracts:
             for warning in (each for each in warnings if each not in obj["status"].get("warnings", ())):
                 cause = Cause(Reason.UNMATCHED_GRANT, warning)
                 await events.record(self._cluster.client, kinds.CONTRACT, obj["metadata"], cause, is_warning=True)
-        if spec and _names_the_unwatched(spec):
+        if (checked := self._checked.get((namespace, name))) and checked.names_the_unwatched:
             return soonest(delay, _REREAD_WHEN_READY if holding["Ready"] else _REREAD_WHEN_MISSING)
         return delay
 
@@ -97,59 +111,77 @@ class Contracts:
     async def refresh(self, namespace: str, name: str) -> tuple[Object | None, Version | Cause | None]:
         """Brings the store up to date with the contract and its documents."""
         key = (namespace, name)
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)
-            found = await self._resolve(namespace, name, obj) if obj else None
-            if found is None or found != self._recorded.get(key):
+        async with self._locks.setdefault(key, asyncio.Lock()), self._turn_if_large(namespace, name):
+            obj, found = await self._find(namespace, name)
+            summary = _summary(obj, found) if obj and found else None
+            if summary is None or summary != self._recorded.get(key):
                 self._recorded.pop(key, None)
                 await self._cluster.kernel.run(contracts.observe, namespace, name, found)
-            if found is None:
-                self._parsed.pop(key, None)
+            if summary is None:
+                self._checked.pop(key, None)
             else:
-                self._recorded[key] = found
+                self._recorded[key] = summary
             return obj, found
 
     async def await_record(self, namespace: str, name: str) -> None:
         """`refresh`, for a follower. It asks the leader to write, since its own cache may be the one that is behind."""
         for pause in _LEADER_LAG:
-            obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)
-            try:
-                with impatiently():
-                    found = await self._resolve(namespace, name, obj) if obj else None
-            except (StillValidating, NoHelper):  # it is left to its own pass, as on the leader
-                return
-            if await self._cluster.kernel.run(contracts.confirm, namespace, name, found):
-                return
+            async with self._turn_if_large(namespace, name):
+                try:
+                    with impatiently():
+                        _, found = await self._find(namespace, name)
+                except (StillValidating, NoHelper):  # it is left to its own pass, as on the leader
+                    return
+                if await self._cluster.kernel.run(contracts.confirm, namespace, name, found):
+                    return
+                del found
             await asyncio.sleep(pause)
 
     def forget_deleted(self) -> None:
         cache = self._cluster.cache
-        self._parsed = {key: parsed for key, parsed in self._parsed.items() if cache.get(kinds.CONTRACT, *key)}
+        self._checked = {key: checked for key, checked in self._checked.items() if cache.get(kinds.CONTRACT, *key)}
+        self._specs.forget_deleted()
 
-    async def _resolve(self, namespace: str, name: str, obj: Object) -> Version | Cause:
-        parsed = self._parse(obj)
-        if parsed.spec and not parsed.is_checked:
-            parsed.fault, parsed.is_checked = await self._check(namespace, name, parsed.spec), True
-        if parsed.fault or parsed.spec is None:
-            assert parsed.fault
-            return parsed.fault
-        spec = parsed.spec
-        if fault := rules.bad_reference(name, spec, lambda other: self._spec(namespace, other)):
+    def _turn_if_large(self, namespace: str, name: str) -> AbstractAsyncContextManager[object]:
+        """A namespace has one large contract in hand at a time. Any with a ConfigMap may turn out to be large."""
+        obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name) or {"spec": {}}
+        documents = obj["spec"].get("context", {}).get("documents", ())
+        is_large = inputs.omitted(obj) or any("configMapKeyRef" in document for document in documents)
+        return self._locks.setdefault((namespace, ""), asyncio.Lock()) if is_large else nullcontext()
+
+    async def _find(self, namespace: str, name: str) -> tuple[Object | None, Version | Cause | None]:
+        if (whole := await self._specs.whole(namespace, name)) is None:
+            return None, None
+        obj, spec = whole
+        if isinstance(spec, Cause):
+            self._checked.pop((namespace, name), None)
+            return obj, spec
+        return obj, await self._fault(obj, spec) or await self._resolve(namespace, name, spec)
+
+    async def _fault(self, obj: Object, spec: ContractSpec) -> Cause | None:
+        place, edition = place_of(obj), edition_of(obj)
+        if (checked := self._checked.get(place)) is None or checked.edition != edition:
+            fault = await self._check(*place, spec)
+            checked = self._checked[place] = _Checked(edition, fault, _names_the_unwatched(spec))
+        return checked.fault
+
+    async def _resolve(self, namespace: str, name: str, spec: ContractSpec) -> Version | Cause:
+        if fault := rules.bad_reference(name, spec, lambda other: self._specs.references(namespace, other)):
             return fault
         if fault := bad_listing(name, namespace, spec, self._cluster.catalogue.lookup):
             return fault
         if fault := await self._cluster.rights.missing_target(name, namespace, spec):
             return fault
-        documents = {}
+        documents, size = {}, 0
         for document in spec.context.documents:
             try:
                 ref = document.config_map_key_ref
                 documents[document.name] = await self._read(namespace, ref) if ref else document.text or ""
             except _Unreadable as error:
                 return Cause(Reason.MISSING_REFERENCE, f'document "{document.name}" of contract "{name}": {error}')
-        if sum(len(text.encode()) for text in documents.values()) > MAX_VALUE_BYTES:
-            message = f'the documents of contract "{name}" come to more than {MAX_VALUE_BYTES:,} bytes; leave some out'
-            return Cause(Reason.INVALID_CONTRACT, message)
+            if (size := size + len(documents[document.name].encode())) > MAX_VALUE_BYTES:
+                too_large = f"come to more than {MAX_VALUE_BYTES:,} bytes; leave some out"
+                return Cause(Reason.INVALID_CONTRACT, f'the documents of contract "{name}" {too_large}')
         return Version(spec=spec, documents=documents)
 
     async def _read(self, namespace: str, ref: KeyRef) -> str:
@@ -167,32 +199,16 @@ class Contracts:
         except UnicodeDecodeError:
             raise _Unreadable(f'key "{ref.key}" of ConfigMap "{ref.name}" is not text; save it as UTF-8') from None
 
-    def _parse(self, obj: Object) -> _Parsed:
-        metadata = obj["metadata"]
-        namespace, name, identity = metadata["namespace"], metadata["name"], (metadata["uid"], metadata["generation"])
-        known = self._parsed.get((namespace, name))
-        if known and known.identity == identity:
-            return known
-        try:
-            parsed = _Parsed(identity, ContractSpec.model_validate(obj["spec"]), None)
-        except ValidationError as error:
-            parsed = _Parsed(identity, None, Cause(Reason.INVALID_CONTRACT, printable(explain(error, "spec"))))
-        self._parsed[namespace, name] = parsed
-        return parsed
-
     async def _check(self, namespace: str, name: str, spec: ContractSpec) -> Cause | None:
         kernel, validation = self._cluster.kernel, rules.validation(spec)
         found = await kernel.validator.findings(ValidationJob(namespace, name, validation)) if validation.items else {}
         fault = rules.invalid(name, spec, found) or above_ceiling(name, namespace, spec.capabilities, kernel.settings)
         return fault and Cause(fault.reason, printable(fault.message))
 
-    def _spec(self, namespace: str, name: str) -> ContractSpec | None:
-        obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name)
-        return self._parse(obj).spec if obj else None
-
-    def _reach(self, namespace: str, spec: ContractSpec | None) -> list[str]:
+    def _reach(self, namespace: str, name: str) -> list[str]:
         def contract_of(specialist: str) -> str | None:
             process = self._cluster.cache.living(kinds.PROCESS, namespace, specialist)
             return process["spec"]["contract"] if process and process["spec"]["type"] == "Specialist" else None
 
-        return rules.reach(spec, lambda other: self._spec(namespace, other), contract_of) if spec else []
+        spec = self._specs.references(namespace, name)
+        return rules.reach(spec, lambda other: self._specs.references(namespace, other), contract_of) if spec else []

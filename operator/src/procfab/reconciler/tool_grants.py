@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from weakref import ref
 
 from procfab.kube.cache import Cache
 from procfab.model import kinds
@@ -15,7 +16,7 @@ Place = tuple[str, str]  # a contract's namespace and name
 
 @dataclass(frozen=True)
 class _Compared:
-    spec: ContractSpec
+    spec: ref[ContractSpec]  # which may be large
     tools: dict[str, list[str] | None]  # by server
     warnings: list[str]
 
@@ -37,11 +38,11 @@ class ToolGrants:
             return []
         tools = {grant.server: self._tools_of(grant.server) for grant in spec.capabilities.tools}
         known = self._compared.get(place)
-        if known is None or known.spec is not spec or known.tools != tools:
+        if known is None or known.spec() is not spec or known.tools != tools:
             self._forget(place)
             found = grants.unmatched(spec, tools.get, _MAX_WARNINGS)
             warnings = [f"spec.capabilities.tools[{n}].{field}: {message}" for (n, field, _), message in found]
-            known = self._compared[place] = _Compared(spec, tools, list(dict.fromkeys(warnings)))
+            known = self._compared[place] = _Compared(ref(spec), tools, list(dict.fromkeys(warnings)))
             for server in tools:
                 self._grantees[server].add(place)
         return known.warnings

@@ -108,15 +108,15 @@ async def test_an_api_server_that_is_behind_the_cache_is_asked_once():
 
 @pytest.mark.parametrize("count", [3, 30])
 def test_only_the_last_few_large_contracts_stay_in_memory_and_any_can_run(ns, monkeypatch, count):
-    monkeypatch.setattr(specs, "MAX_FETCHED_WEIGHT", 250_000)
-    monkeypatch.setattr(versions, "_MAX_WEIGHT", 0)
+    monkeypatch.setattr(specs, "MAX_FETCHED_WEIGHT", 150_000)  # two of them
+    monkeypatch.setattr(versions, "_MAX_WEIGHT", 0)  # and one version
     contracts = [ns.contract(f"c{n}", TASK, task="§" + "x" * (50_000 + count + n)) for n in range(count)]
     assert [contract.verdict()["reason"] for contract in contracts] == ["Valid"] * count
 
     time.sleep(10)
     gc.collect()
     alive = [each for each in gc.get_objects() if isinstance(each, ContractSpec) and each.task.startswith("§")]
-    assert 0 < len([each for each in alive if len(each.task) > 50_000 + count]) <= 4
+    assert 0 < len([each for each in alive if len(each.task) > 50_000 + count]) <= 3
     assert contracts[0].run().result() == 50_001 + count
 
 

@@ -7,7 +7,7 @@ from procfab.gateway.models import lazy, reading
 from procfab.gateway.tools.large import Outline, Output
 from procfab.gateway.tools.schemas import WRAPPER
 from procfab.model import scanning
-from procfab.model.documents import json_object, text
+from procfab.model.documents import Document, json_object, text
 from procfab.model.envelopes import member
 from procfab.model.fields import Json, Object
 from procfab.model.scanning import SMALL, Steps
@@ -72,7 +72,8 @@ def answer(blank: bytes, result: bytes, *, takes_any_structure: bool) -> Steps[l
         if members["content"] == [b"[]"]:
             members["content"] = [b'[{"type":"text","text":"', *(yield from _escaped(structured)), b'"}]']
     others = {name: value for name, value in stamps.items() if name not in members}
-    document = json_object(message, result=json_object(others, **{name: [*parts] for name, parts in members.items()}))
+    filled: dict[str, Document] = {name: [*parts] for name, parts in members.items()}
+    document = json_object(message, result=json_object(others, **filled))
     return [part for part in document if isinstance(part, bytes)]
 
 

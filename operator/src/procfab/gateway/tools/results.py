@@ -66,7 +66,7 @@ def _cut(texts: list[Iterable[str]], fault: str, *, is_error: bool) -> Steps[Res
     for strings in texts:
         kept, is_whole = yield from _start_of(strings, room)
         if kept:
-            data += b'{"type":"text","text":"%b"},' % kept
+            data += b'{"type":"text","text":"%b"},' % bytes(kept)
             room -= len(kept)
         if not is_whole:
             break

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from e2e.stress import reading, workloads
+from e2e.stress import reading, tool_calls, workloads
 
 WORKLOADS: dict[str, workloads.Workload] = {
     "gather-text": partial(workloads.gather, workloads.TEXT, 19),
     "gather-rows": partial(workloads.gather, workloads.ROWS, 16),
     "model-calls": partial(workloads.model_calls, 4 * workloads.MIB),
     "model-answers": partial(workloads.model_calls, 0),
+    "tool-calls": tool_calls.tool_calls,
     "large-states": workloads.large_states,
     "large-inputs": workloads.large_inputs,
     "streams": workloads.streams,

@@ -41,7 +41,7 @@ class Program:
 
     async def get(self, request: web.Request) -> web.Response:
         async with self.session.get((await request.json())["url"], raise_for_status=True) as response:
-            return web.json_response(await response.json())
+            return web.Response(body=await response.read(), content_type="application/json")
 
     async def take(self, _: web.Request) -> web.Response:
         figures = {"waits": self.waits, "failures": self.failures, "accepted": self.accepted}

@@ -37,6 +37,15 @@ async def test_an_answer_comes_in_the_same_call_and_kubernetes_is_not_asked_agai
     assert kubernetes.requests == []
 
 
+async def test_a_burst_of_like_calls_costs_one_review(kubernetes, call, resident):
+    await resident(echo)
+    kubernetes.requests.clear()
+
+    await asyncio.gather(*(call("GET", "processes/chat") for _ in range(30)))
+
+    assert sum("accessreviews" in str(request) for request in kubernetes.requests) == 1
+
+
 async def test_a_key_belongs_to_one_sender_and_one_body(call, resident):
     await resident(busy)
     key = {"Idempotency-Key": "k"}

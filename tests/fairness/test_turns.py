@@ -44,6 +44,24 @@ async def test_each_job_of_a_neighbours_call_waits_for_a_small_part_of_a_backlog
     await store.close()
 
 
+async def test_a_neighbours_commit_does_not_wait_for_a_costly_job_that_came_after_it(database):
+    store, order = database.open(), []
+    await submit(store, "neighbour", order)
+    await submit(store, "busy", order, statements=300)
+    store._jobs._rest_until = 0
+    commits = []
+    commit = store._jobs._commit
+
+    async def note(batch):
+        await commit(batch)
+        commits.append([job.lane for job in batch.jobs])
+
+    store._jobs._commit = note
+    await asyncio.gather(submit(store, "neighbour", order), submit(store, "busy", order, statements=300))
+    await store.close()
+    assert commits == [["neighbour"], ["busy"]]
+
+
 async def test_long_computations_take_slices_in_turn_by_lane(monkeypatch):
     ticks, order = iter(range(10**6)), []
     monkeypatch.setattr(time, "perf_counter", lambda: next(ticks) * 0.003)

@@ -51,3 +51,21 @@ async def test_large_arguments_wait_in_the_store_and_hold_up_no_small_call(world
         servers.release.set()
         assert (await ended(world, "c")).result == count + 1
     assert len(servers.begun) == count + 1
+
+
+async def test_large_calls_to_a_slow_server_hold_up_none_to_another(world, monkeypatch):
+    async def both(ctx, input):
+        servers = ["kit"] * 5 + ["other"]
+        await asyncio.gather(*(ctx.call_tool(name, "echo", {"text": "x" * (LARGE + len(name))}) for name in servers))
+
+    async def the_other_has_begun():
+        return ("team", LARGE + len("other")) in servers.begun
+
+    monkeypatch.setattr(runner_module, "ARGUMENT_MEMORY", 4 * LARGE)
+    await world.contract("c", both, capabilities={"tools": [{"server": s, "allow": ["*"]} for s in ("kit", "other")]})
+    async with Runner(world.kernel, servers := Held(), MemoryBudget(ANSWER_MEMORY)):
+        await world.start("c")
+        await until(the_other_has_begun)
+        assert len(servers.begun) <= 3
+        servers.release.set()
+        assert (await ended(world, "c")).phase == "Succeeded"

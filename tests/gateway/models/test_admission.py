@@ -55,3 +55,14 @@ async def test_a_call_with_too_many_arrays_is_refused(post):
     status, _, reply = await post(b"[" + b"[]," * 2_000_000)
 
     assert (status, reply["message"]) == (400, "the body holds 2,000,001 arrays and objects; the limit is 2,000,000")
+
+
+async def test_a_call_whose_body_stops_arriving_gets_a_408_that_sdks_can_read(gateway, monkeypatch):
+    async def stalling():
+        yield b"{"
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(bodies, "SILENCE", 0.01)
+    await gateway.start()
+    async with gateway.session.post(f"{gateway.url}/{CHAT.path}", data=stalling()) as response:
+        assert (response.status, (await response.json())["error"]["type"]) == (408, "Timeout")

@@ -51,6 +51,7 @@ class Cluster:
 
     def close(self):
         with self.cleanup:
+            self.release.cancel()  # first: kopf never finishes stopping if its inner tasks are cancelled for it
             while tasks := asyncio.all_tasks(self.loop):
                 for task in tasks:
                     task.cancel()

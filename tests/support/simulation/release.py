@@ -85,6 +85,10 @@ class Release:
         self._loop.run_until_complete(self._task)
         self._loop.cut_off(ADDRESS)
 
+    def cancel(self):
+        if self._task and self._task.cancel():
+            self._loop.run_until_complete(asyncio.wait([self._task]))
+
     def raise_failure(self):
         if self._task.done() and not self._task.cancelled():
             self._task.result()

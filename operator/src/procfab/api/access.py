@@ -1,10 +1,12 @@
 """Who is calling, and whether RBAC lets them."""
 
+import asyncio
 import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from weakref import WeakValueDictionary
 
 from procfab.api.problems import Problem
 from procfab.kube.client import ApiError, Client, path_of
@@ -52,6 +54,7 @@ class Access:
         self._tokens = TokenReviewer(client, API_AUDIENCE, strangers, TRUSTED_FOR)
         self._tickets = Credentials(self._ticket, strangers, TRUSTED_FOR)
         self._allowed = _Memo()
+        self._reviewing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def user(self, headers: Mapping[str, str], address: str | None) -> Object:
         """The caller, as Kubernetes describes a user: `username`, `uid`, `groups` and `extra`."""
@@ -73,11 +76,15 @@ class Access:
         key = json.dumps(spec)
         if right.is_remembered and key in self._allowed:
             return
-        review = await self._client.create(kinds.ACCESS_REVIEW, {"metadata": {"namespace": namespace}, "spec": spec})
-        if not review["status"]["allowed"]:
-            message = f'user "{user["username"]}" may not {right} in namespace "{namespace}"'
-            raise Problem(403, "Forbidden", f"{message}; an administrator can grant that with a RoleBinding")
-        self._allowed.add(key)
+        # A user's reviews go one at a time, so that a burst takes one connection, and like calls one review.
+        async with self._reviewing.setdefault(user["username"], asyncio.Lock()):
+            if right.is_remembered and key in self._allowed:
+                return
+            body = {"metadata": {"namespace": namespace}, "spec": spec}
+            if not (await self._client.create(kinds.ACCESS_REVIEW, body))["status"]["allowed"]:
+                message = f'user "{user["username"]}" may not {right} in namespace "{namespace}"'
+                raise Problem(403, "Forbidden", f"{message}; an administrator can grant that with a RoleBinding")
+            self._allowed.add(key)
 
     async def drop_expired_tickets(self) -> None:
         async for page in self._client.pages(kinds.TICKET, self._namespace, metadata_only=True):

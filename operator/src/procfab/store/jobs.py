@@ -1,8 +1,9 @@
 """Transactions that wait their turn. Lanes take turns, each in the order of its arrivals, and a batch shares a commit.
 
 A batch ends once it has cost enough, so a job waits for one batch and one job of each other lane, whatever their
-backlogs. A call is several jobs in a row, though. So if others have been at work lately, one lane may fill only part of
-a batch, and after a costly job it rests for as long again. Their calls get through in the gaps.
+backlogs. A call is several jobs in a row, though. So while others have been at work lately, one lane may fill only part
+of a batch. And lanes that have had a costly job lately join no other's batch, and all rest after each such job for as
+long again. The others' calls get through in the gaps.
 """
 
 import asyncio
@@ -21,8 +22,10 @@ from procfab.store.transaction import Transaction
 _MAX_JOBS = 32
 _MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
 _MAX_COST_IN_COMPANY = 100  # of one lane's jobs
+_COSTLY = 200
 _COST_OF_A_CALL = 10  # what its caller does on the event loop before and after a job
 _LATELY = 5.0
+_LONGEST_REST = 1.0  # a longer commit was waiting for the database
 
 
 @dataclass(eq=False)
@@ -74,7 +77,8 @@ class Jobs:
         """`commit` gives each job of a batch its value or its error."""
         self._commit = commit
         self._waiting: OrderedDict[str, deque[Job]] = OrderedDict()
-        self._resting: dict[str, float] = {}  # until when
+        self._costly: dict[str, float] = {}  # lanes, and when each last had a costly job
+        self._rest_until = 0.0
         self._latest: OrderedDict[str, float] = OrderedDict()  # the two lanes that submitted last, and when
         self._has_arrival = asyncio.Event()
         self._writer: asyncio.Task[None] | None = None
@@ -106,23 +110,23 @@ class Jobs:
         clock = asyncio.get_running_loop().time
         while self._waiting:
             began = clock()
-            self._resting = {lane: until for lane, until in self._resting.items() if until > began}
-            if first := self._take():
+            self._costly = {lane: at for lane, at in self._costly.items() if at > began - _LATELY}
+            if first := self._take(lambda lane: lane not in self._costly or clock() >= self._rest_until):
                 await self._commit(batch := Batch(self._take_another, first))
                 for job in batch.jobs:
                     job.answer()
-                    if job.cost >= _MAX_COST and self._has_company(job.lane):
-                        self._resting[job.lane] = 2 * clock() - began
+                    if job.cost >= _COSTLY and self._has_company(job.lane):
+                        self._costly[job.lane], self._rest_until = began, clock() + min(clock() - began, _LONGEST_REST)
                 del batch, first, job  # their values may be large
                 await asyncio.sleep(0)
             else:
                 self._has_arrival.clear()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(min(self._resting.values())):
+                    async with asyncio.timeout_at(self._rest_until):
                         await self._has_arrival.wait()
 
-    def _take(self) -> Job | None:
-        lane = next((lane for lane in self._waiting if lane not in self._resting), None)
+    def _take(self, may_go: Callable[[str], bool]) -> Job | None:
+        lane = next(filter(may_go, self._waiting), None)
         if lane is None:
             return None
         job = (jobs := self._waiting.pop(lane)).popleft()
@@ -134,7 +138,9 @@ class Jobs:
         lane = done[-1].lane
         is_full = len(done) >= _MAX_JOBS or sum(job.cost for job in done) >= _MAX_COST
         has_had_its_share = sum(job.cost for job in done if job.lane == lane) >= _MAX_COST_IN_COMPANY
-        return None if is_full or (has_had_its_share and self._has_company(lane)) else self._take()
+        if is_full or (has_had_its_share and self._has_company(lane)):
+            return None
+        return self._take(lambda other: other not in self._costly or other == done[0].lane)
 
     def _has_company(self, lane: str) -> bool:
         since = asyncio.get_running_loop().time() - _LATELY

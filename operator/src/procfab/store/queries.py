@@ -139,7 +139,8 @@ def spent_outcomes(tx: Transaction, process: str, open_turn: str | None, limit: 
     """Rows of id and size: the outcomes of past turns, except those that a further attempt may look back at."""
     return tx.query(
         "SELECT id, outcome_size FROM journal WHERE process = ? AND outcome IS NOT NULL AND turn <> ? AND"
-        " (once = ? OR NOT EXISTS (SELECT 1 FROM requests WHERE id = journal.request AND finished_at IS NULL)) LIMIT ?",
+        " (once = ? OR NOT EXISTS (SELECT 1 FROM requests WHERE id = journal.request AND finished_at IS NULL))"
+        " ORDER BY turn LIMIT ?",  # or SQLite passes over all the lines that have no outcome, by another index
         *(process, open_turn or "", False, limit),
     )
 

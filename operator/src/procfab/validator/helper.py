@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -31,8 +32,9 @@ class Overrun(NamedTuple):
 class Helper:
     """It is started when it is needed. It also ends when its socket closes, so it does not outlive the operator."""
 
-    def __init__(self, limits: HelperLimits) -> None:
+    def __init__(self, limits: HelperLimits, niceness: int = 0) -> None:
         self.limits = limits
+        self._niceness = niceness
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._unread = b""
 
@@ -73,6 +75,7 @@ class Helper:
                     command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
                 )
             self._running = process, ours
+            os.setpriority(os.PRIO_PROCESS, process.pid, max(self._niceness, os.getpriority(os.PRIO_PROCESS, 0)))
             await self._read(ours)
         except (OSError, EOFError) as error:
             raise NoHelper(f"the operator cannot start the process that checks schemas and rules: {error!r}") from None

@@ -123,7 +123,7 @@ class Validator:
     def __init__(self, seconds: float) -> None:
         self.overruns = 0
         self._quick_helper = Helper(HelperLimits(min(QUICK.seconds, seconds), QUICK.memory))
-        self._slow_helper = Helper(HelperLimits(seconds, MAX_MEMORY))
+        self._slow_helper = Helper(HelperLimits(seconds, MAX_MEMORY), niceness=10)  # they share the pod's CPU
         self._quick, self._slow = _Lane(self._validate_quickly), _Lane(self._validate_slowly)
         self._open: dict[str, _Open] = {}
         self._slow_until: dict[str, dict[str, float]] = {}

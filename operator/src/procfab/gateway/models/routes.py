@@ -7,6 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
+from procfab import bodies
 from procfab.gateway.models import dialects, lazy, reading, rewrites, screening
 from procfab.gateway.models.calls import ModelCall
 from procfab.gateway.models.dialects import Dialect
@@ -194,11 +195,12 @@ def _names(dialect: type[Dialect], endpoints: Iterable[ModelEndpointSpec]) -> se
 
 
 async def _body(request: web.Request, names: set[str]) -> Object:
-    data = bytearray()  # to join the chunks at the end would take a second copy
-    while chunk := await request.content.readany():
-        data += chunk
-        if len(data) > request.client_max_size:
-            raise invalid(f"a call to a model has at most {request.client_max_size:,} bytes", 413)
+    try:
+        data = await bodies.read_in_place(request)
+    except web.HTTPRequestEntityTooLarge:
+        raise invalid(f"a call to a model has at most {request.client_max_size:,} bytes", 413) from None
+    except web.HTTPRequestTimeout:
+        raise Fault(408, "Timeout", f"no more of the body came for {bodies.SILENCE:g}s; send it again") from None
     await lazy.finished(check_breadth(data))
     try:
         body = await lazy.finished(reading.read(data, names))

@@ -1,6 +1,6 @@
 """Makes the tool calls that the kernel has recorded, and gives it their outcomes.
 
-Every replica slots up for each call, and the first to claim it makes it. So one that stops strands none.
+Every replica lines up for each call, and the first to claim it makes it. So one that stops strands none.
 """
 
 import asyncio
@@ -94,9 +94,17 @@ class Runner:
         """Takes room for the arguments, and then a slot. The room for the call's body ends if its caller hangs up."""
         async with AsyncExitStack() as held:
             size = len(args.arguments.data) if isinstance(args.arguments, Checked) else 0
-            await held.enter_async_context(self._argument_memory.hold(size))
+            await held.enter_async_context(self._room_for_arguments(args.server, size))
             await held.enter_async_context(self._slot(args.server))
             return held.pop_all()
+
+    @asynccontextmanager
+    async def _room_for_arguments(self, server: str, size: int) -> AsyncIterator[None]:
+        """A namespace has a share for each server, so that its calls to a slow one hold up none to another."""
+        async with AsyncExitStack() as held:
+            with lanes.within(f"{lanes.current()}/{server}"):
+                await held.enter_async_context(self._argument_memory.hold(size))
+            yield
 
     def _hear(self, notifications: list[Notification]) -> None:
         for notification in notifications:
@@ -116,7 +124,7 @@ class Runner:
             need = await self._claim_and_make(due, tool_calls.claim_if_small)
         if need:
             with lanes.within(need.namespace):
-                async with self._argument_memory.hold(need.size):
+                async with self._room_for_arguments(due.server, need.size):
                     await self._claim_and_make(due, tool_calls.claim)
 
     async def _claim_and_make(

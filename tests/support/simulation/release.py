@@ -1,5 +1,6 @@
 """The chart, installed in the simulation: its roles are in the API server, and the operator runs with its settings."""
 
+import asyncio
 import json
 import logging
 import signal

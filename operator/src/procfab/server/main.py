@@ -69,6 +69,7 @@ def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # some runtimes start a container with 1,024
     gc.freeze()  # or every full collection would stop all calls to walk the imported modules
+    gc.set_threshold(2000, 10, 100)  # and a burst of calls would cause several, of 100 ms each
     try:
         uvloop.run(maintenance.stand_by(METRICS_PORT) if settings.store.maintenance else _run(settings))
     except* (StoreError, ConfigException, CannotWatch, tls.BadCertificate) as errors:

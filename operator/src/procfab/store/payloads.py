@@ -22,9 +22,12 @@ def get(tx: Transaction, id: str) -> bytes | None:
     return next((body for (body,) in tx.run("SELECT CAST(body AS BLOB) FROM payloads WHERE id = ?", id)), None)
 
 
-def peek(tx: Transaction, id: str, most: int) -> Stored | None:
+def peek(tx: Transaction, owner: str | None, slot: str, most: int) -> Stored | None:
+    """By the owner's index, which has the size. In its row, SQLite would read through the body to reach it."""
     size = "coalesce(size, length(body))"
     rows = tx.run(
-        f"SELECT {size}, CASE WHEN {size} <= ? THEN CAST(body AS BLOB) END FROM payloads WHERE id = ?", most, id
+        f"SELECT {size}, CASE WHEN {size} <= ? THEN CAST(body AS BLOB) END FROM payloads"
+        " WHERE owner = ? AND id || '' = ?",
+        *(most, owner, f"{owner}/{slot}"),
     )
     return next((Stored(*row) for row in rows), None)

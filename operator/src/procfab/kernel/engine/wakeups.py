@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import TypeVar
 
 from procfab.kernel.engine.kernel import Kernel
@@ -11,11 +12,14 @@ from procfab.kernel.txn.notifications import Notification, Topic
 
 T = TypeVar("T")
 
+_AT_ONCE, _BETWEEN = 32, 0.005
+
 
 class Wakeups:
     def __init__(self, kernel: Kernel) -> None:
         self.is_draining = False
         self._waiting: dict[str, set[asyncio.Event]] = defaultdict(set)
+        self._crowd: dict[asyncio.Event, None] = {}  # those yet to be woken, in order
         kernel.subscribers.append(self._on_notifications)
 
     def drain(self) -> None:
@@ -32,8 +36,22 @@ class Wakeups:
 
     def _wake(self, subjects: Iterable[str]) -> None:
         for subject in subjects:
-            for waiter in self._waiting.get(subject, ()):
-                waiter.set()
+            waiters = self._waiting.get(subject, ())
+            if len(waiters) <= _AT_ONCE or self.is_draining:
+                for waiter in waiters:
+                    waiter.set()
+            else:
+                if not self._crowd:
+                    asyncio.get_running_loop().call_soon(self._wake_some)
+                self._crowd |= dict.fromkeys(waiters)
+
+    def _wake_some(self) -> None:
+        """To wake thousands together would hold up the event loop."""
+        for waiter in list(islice(self._crowd, _AT_ONCE)):
+            del self._crowd[waiter]
+            waiter.set()
+        if self._crowd:
+            asyncio.get_running_loop().call_later(_BETWEEN, self._wake_some)
 
     async def pause(self, subject: str, longest: float) -> None:
         """Until the subject changes. A change from before the call is missed: keep it short, and look afterwards."""

@@ -126,6 +126,7 @@ def of_request(work: UnitOfWork, id: str) -> RequestReport:
 def output(work: UnitOfWork, id: str, after: int) -> Output:
     """A page is as many chunks as may be held without room of their own, or one that is read when it is sent."""
     rows = queries.output_chunks(work.tx, id, after, _CHUNKS_AT_ONCE, INLINE_BYTES)
+    work.tx.charge(size=sum(size or 0 for _, _, size, _ in rows))
     chunks: list[Chunk] = []
     total = 0
     for chunk, position, size, text in rows:

@@ -76,7 +76,7 @@ def of_process(work: UnitOfWork, process: Process) -> ProcessView:
 
 
 def child_to_create(work: UnitOfWork, child: Process) -> ChildToCreate:
-    stored = payloads.peek(work.tx, f"{children.first_request(child)}/input", MAX_INLINE_BYTES)
+    stored = payloads.peek(work.tx, children.first_request(child), "input", MAX_INLINE_BYTES)
     input = stored.body if stored and stored.body and fits_in_object(stored.body) else None
     return ChildToCreate(work.tx.get(Process, child.parent), input)
 

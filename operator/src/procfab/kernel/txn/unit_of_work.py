@@ -118,7 +118,7 @@ class UnitOfWork:
 
     def refer(self, id: str | None, slot: str, default: bytes = b"null") -> Document:
         """The value as a part of a reply."""
-        stored = payloads.peek(self.tx, f"{id}/{slot}", INLINE_BYTES)
+        stored = payloads.peek(self.tx, id, slot, INLINE_BYTES)
         if stored is None:
             return [default]
         return [stored.body or Deferred(partial(_read_later, f"{id}/{slot}"), stored.size)]

@@ -23,6 +23,7 @@ def finished(work: UnitOfWork, turn: MailboxEvent, after: int) -> Document:
 def _page(turn: str, after: int, until: int, goes_on: bool, work: UnitOfWork) -> Document:
     rows = queries.outcomes(work.tx, turn, after, until, _PAGE, INLINE_BYTES)
     _require_open(work, turn)
+    work.tx.charge(size=sum(size or 0 for _, _, _, size, _ in rows))  # a size is reached through its outcome
     items = []
     for id, key, order, size, outcome in rows:
         head = b'{"key":%b,"order":%d,' % (key.encode(), order)

@@ -22,5 +22,8 @@ RUN --mount=type=secret,id=ca \
 COPY operator/src /opt/procfab/src
 RUN chmod -R a+rX /opt/procfab && python3 -m compileall -q /opt/procfab/src
 
+# With a fixed threshold, glibc gives a large buffer back when it is freed. Otherwise its heap stays at its peak.
+ENV MALLOC_MMAP_THRESHOLD_=1048576
+
 USER 65532:65532
 ENTRYPOINT ["procfab-operator"]

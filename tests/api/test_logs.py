@@ -1,6 +1,11 @@
 import asyncio
 from types import SimpleNamespace
 
+import pytest
+from aiohttp import ClientPayloadError, web
+from aiohttp.test_utils import TestClient, TestServer
+
+from procfab import bodies
 from procfab.kernel.maintenance import retention
 from procfab.kernel.pods import logs
 from procfab.kube.logs import read_end
@@ -128,3 +133,22 @@ async def test_only_the_latest_logs_are_kept_and_they_go_with_their_process(worl
 
     assert kept == list(range(2, logs.KEPT_PODS + 2))
     assert await world.find(Log) == []
+
+
+async def test_a_reader_that_stops_reading_is_cut_off(monkeypatch):
+    async def chunks():
+        while True:
+            yield b"x" * 2**20
+
+    async def endless(request):
+        await bodies.respond(request, response := web.StreamResponse(), chunks())
+        has_ended.set()
+        return response
+
+    monkeypatch.setattr(bodies, "SILENCE", 0.05)
+    app, has_ended = web.Application(), asyncio.Event()
+    app.router.add_get("/", endless)
+    async with TestClient(TestServer(app)) as client, client.get("/") as response:
+        await has_ended.wait()
+        with pytest.raises(ClientPayloadError):
+            await response.read()

@@ -98,3 +98,10 @@ def test_a_call_is_taken_apart_with_its_values_as_bytes(value):
 def test_a_value_is_respelt_as_a_small_one_is_stored(value, escaped):
     sent = json.dumps([value], ensure_ascii=escaped).replace("[", "[1.50, 1E2, ", 1).encode()
     assert run(scanning.respelt(run(scanning.checked(sent)).data)) == scanning.parsed(sent).data
+
+
+@fuzzed(150, value=VALUES, key=TEXT)
+def test_a_key_is_repeated_only_within_one_object_however_it_is_spelt(value, key):
+    inner, plain, escaped = values.dump(value), values.dump(key), json.dumps(key)
+    assert not run(scanning.repeats_a_key(f"{{{plain}:[{inner},{{{escaped}:{inner}}}]}}".encode()))
+    assert run(scanning.repeats_a_key(f"[{{{plain}:{inner},{escaped}:1}}]".encode()))

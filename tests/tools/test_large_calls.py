@@ -10,12 +10,14 @@ from mcp.client.session import ClientSession
 
 from procfab import bodies
 from procfab.gateway.tools import endpoint
+from procfab.kernel.commands import decisions
 from procfab.model.records import Call
 from procfab.model.scanning import SMALL
 from procfab.model.values import MAX_VALUE_BYTES, dump
+from tests.support.world import NAMESPACE
 from tests.tools.rig import granting, job, listed, outcome, until
 from tests.tools.test_odd_servers import FORMS, nested
-from tests.tools.test_routes import PODS_TOKEN, connected, start
+from tests.tools.test_routes import PODS_TOKEN, connected, start, until_it_asks
 
 ROWS = [{"id": number, "name": "é😀", "score": None} for number in range(10_000)]
 HEADERS = PODS_TOKEN | {"Accept": "application/json", "Content-Type": "application/json"}
@@ -104,6 +106,8 @@ async def test_a_large_body_that_is_no_call_is_refused(world, gateway):
     await start(world, granting("*"))
     cut_off = await gateway.post("/gateway/mcp", headers=HEADERS, data=dump(call_of({"rows": ROWS}))[:-9])
     assert (cut_off.status, "the body is not JSON" in (await cut_off.json())["message"]) == (400, True)
+    latin = dump(call_of({"text": "é" * 2 * SMALL})).encode("latin-1")
+    assert (await gateway.post("/gateway/mcp", headers=HEADERS, data=latin)).status == 400
     assert (await gateway.post("/gateway/mcp", headers=HEADERS, json=ROWS)).status == 400
     for arguments in (ROWS, "x" * 2 * SMALL):
         reply = await (await gateway.post("/gateway/mcp", headers=HEADERS, json=call_of(arguments))).json()
@@ -133,3 +137,15 @@ async def test_a_call_whose_caller_hangs_up_gives_back_its_room(world, host, gat
     await until(lambda: runner.is_idle)
     assert (reply_memory.held, await world.find(Call)) == (0, [])
     assert [entry.error for entry in await world.journal("c") if entry.kind == "tool"] == [None]
+
+
+@pytest.mark.parametrize(("second", "is_made"), [("other", True), ("path", False)])
+async def test_an_approved_call_is_not_made_if_its_arguments_repeat_a_key(world, verbatim, gateway, second, is_made):
+    hosted = await verbatim(listed("a"), lambda _: {"result": {}})
+    await start(world, {"tools": [{"server": "kit", "approve": ["a"]}]})
+    body = dump(call_of({"path": "/a", "rows": ROWS, "SECOND": "/b"})).replace("SECOND", second)
+    call = asyncio.ensure_future(gateway.post("/gateway/mcp", headers=HEADERS, data=body))
+    await until_it_asks(world, 1)
+    await world.kernel.run(decisions.decide, NAMESPACE, "c", "on-call", approve=True)
+    assert ("repeat a key" in await (await call).text()) != is_made
+    assert bool(hosted.calls) == is_made

@@ -72,6 +72,21 @@ async def test_every_kind_of_block_arrives_whole_and_the_sdk_parses_none(verbati
     assert 0 < max(parsed) < SMALL
 
 
+@pytest.mark.parametrize("text", ["文" * 6000, "a line\n" * 2200], ids=["wide", "escaped"])
+async def test_a_string_that_is_long_only_in_bytes_stays_one_item_of_its_array(verbatim, servers, text):
+    await verbatim([], lambda _: {"result": {"content": [text], "structuredContent": {"docs": [text] * 5}}})
+    result = await outcome(servers, job("a"))
+    assert (result["content"], result["structuredContent"]) == ([{"type": "text", "text": text}], {"docs": [text] * 5})
+
+
+async def test_a_large_http_error_is_reported_by_its_start(sending, servers):
+    async def chunks(_):
+        yield dump({"detail": [{"msg": "path is required", "input": ROWS}]}).encode()
+
+    await sending(chunks, status_code=422)
+    assert "path is required" in (await outcome(servers, job("a"))).message
+
+
 @FORMS
 async def test_odd_parts_are_mended_as_in_a_small_result(verbatim, servers, form):
     rows = [row for row in RESULTS if "_meta" not in row[0]]

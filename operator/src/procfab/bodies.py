@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from aiohttp import web
 
-from procfab.fairness.memory import MemoryBudget, NoRoom
+from procfab.fairness.memory import UNCOUNTED, MemoryBudget, NoRoom
 from procfab.throttle import Throttled
 
 PATIENCE = 10.0  # for room, before the call is refused
-SILENCE = 30.0  # in the middle of a body, before the call is refused and its room is freed
+SILENCE = 30.0  # in the middle of a body or a large reply, before the call is cut off and its room is freed
 _PIECE = 256 * 2**10
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ async def respond(request: web.Request, response: web.StreamResponse, chunks: As
         try:
             async for chunk in chunks:
                 await response.prepare(request)
-                await write(response, chunk)
+                await write(response, chunk, SILENCE if len(chunk) > UNCOUNTED else None)
                 del chunk  # its room is given up before the next is read
         except Exception as error:
             if not response.prepared:
@@ -83,7 +83,8 @@ async def respond(request: web.Request, response: web.StreamResponse, chunks: As
                 request.transport.abort()
 
 
-async def write(response: web.StreamResponse, data: bytes | bytearray) -> None:
-    """In pieces, so that a slow reader has the transport hold no copy."""
+async def write(response: web.StreamResponse, data: bytes | bytearray, patience: float | None = None) -> None:
+    """In pieces, so that a slow reader has the transport hold no copy. `patience` is for each piece."""
     for start in range(0, len(data), _PIECE):
-        await response.write(data[start : start + _PIECE])
+        async with asyncio.timeout(patience):
+            await response.write(data[start : start + _PIECE])

@@ -26,6 +26,7 @@ _SHAPE_OF_NUMBERS = bytes.maketrans(b"123456789E", b"000000000e")
 _EXTREME_NUMBER = re.compile(rb"(?<![\d.])(?:[\d.]{200,}+(?:[eE][-+]?\d+)?|[\d.]++[eE]\+?\d{3,})")
 _ESCAPES = re.compile(rb"\\\\|(?:\\u[0-9a-fA-F]{4})++")
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
+_BRACE_OR_STRING = re.compile(rb'[{}]|("(?:[^"\\]++|\\.)*+")(:?)')
 
 
 def parsed(data: bytes) -> Checked:
@@ -44,7 +45,7 @@ def checked(data: bytes) -> Steps[Checked]:
         data = msgspec.json.format(data, indent=-1)
     except RecursionError:
         return Checked(fault=TOO_DEEP)
-    yield from _require_utf8(data)
+    yield from require_utf8(data)
     if len(data) > MAX_VALUE_BYTES:
         data = yield from _unescaped(data)
     outline = yield from _outline(data)
@@ -62,6 +63,22 @@ def respelt(data: bytes) -> Steps[bytes]:
             start = token.end()
         yield
     return bytes(kept) + data[start:]
+
+
+def repeats_a_key(data: bytes) -> Steps[bool]:
+    """Whether an object in a checked value does. Parsers differ in which of the two they take."""
+    open_objects: list[set[int]] = []
+    for token in _BRACE_OR_STRING.finditer(data):
+        if token[2]:
+            if (key := hash(json.loads(token[1]))) in open_objects[-1]:
+                return True
+            open_objects[-1].add(key)
+        elif token[0] == b"{":
+            open_objects.append(set())
+        elif token[0] == b"}":
+            open_objects.pop()
+        yield
+    return False
 
 
 def check_breadth(data: bytes | bytearray) -> Steps[None]:
@@ -98,7 +115,7 @@ def _count(data: bytes | bytearray, marks: bytes) -> Steps[int]:
     return count
 
 
-def _require_utf8(data: bytes) -> Steps[None]:
+def require_utf8(data: bytes | bytearray) -> Steps[None]:
     decoder = codecs.getincrementaldecoder("utf-8")()
     for start in range(0, len(data), _SLICE):
         decoder.decode(data[start : start + _SLICE])

@@ -22,7 +22,7 @@ from procfab.store.transaction import Transaction
 _MAX_JOBS = 32
 _MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
 _MAX_COST_IN_COMPANY = 100  # of one lane's jobs
-_COSTLY = 200
+_COSTLY = 120
 _COST_OF_A_CALL = 10  # what its caller does on the event loop before and after a job
 _LATELY = 5.0
 _LONGEST_REST = 1.0  # a longer commit was waiting for the database

@@ -160,7 +160,7 @@ class Transaction:
         rows = self._connection.execute(sql, parameters)
         cells = (*parameters, *rows[0]) if rows else parameters
         self.cost += 1 + len(rows) // _ROWS_FOR_A_STATEMENT
-        self.charge(size=sum([len(cell) for cell in cells if type(cell) is bytes]))
+        self.charge(size=sum([len(cell) for cell in cells if type(cell) is str or type(cell) is bytes]))
         return rows
 
     def _track(self, record: R) -> R:

@@ -39,7 +39,8 @@ class Cleaner:
             for secret in self._secrets:
                 strings = _masked_across(strings, secret)
             text = yield from large.text_of(map(_whole, strings))
-            return text if isinstance(text, Text) else Piece.of(text)
+            # It stays a `Text` even if it is short now: in a large array, a `Piece` stands for several items.
+            return text if isinstance(text, Text) else Text([piece := Piece.of(text)], len(text), piece.size)
         if isinstance(value, tuple):
             return (yield from self.any(value[0])), (yield from self.any(value[1]))
         if isinstance(value, Fields):

@@ -39,6 +39,7 @@ def outlined(body: bytearray) -> Steps[tuple[bytes, Arguments | None]]:
     """What the SDK is to see of a large body, and the arguments if they had to be taken out. It empties `body`."""
     yield from scanning.check_breadth(body)
     try:
+        yield from scanning.require_utf8(body)
         message = yield from reading.read(body, _NAMES, is_strict=False)
     except (reading.TooDeep, RecursionError):
         raise BadValue("the body is nested too deeply") from None

@@ -33,7 +33,6 @@ from procfab.store.connection import StoreError
 
 _INSTRUCTIONS_WITHIN = 3.0  # clients give a handshake only a few seconds
 _MAX_HANDSHAKE_BYTES = 2**16
-_PIECE = 256 * 2**10
 
 
 @dataclass(frozen=True)
@@ -160,9 +159,7 @@ async def _send(request: web.Request, parts: list[bytes]) -> web.StreamResponse:
     try:
         await response.prepare(request)
         for part in parts:
-            for start in range(0, len(part), _PIECE):
-                async with asyncio.timeout(bodies.SILENCE):
-                    await response.write(part[start : start + _PIECE])
+            await bodies.write(response, part, bodies.SILENCE)
     except (TimeoutError, ConnectionError):
         if request.transport:
             request.transport.abort()

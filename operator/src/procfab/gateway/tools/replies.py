@@ -8,9 +8,9 @@ import httpx2
 
 from procfab.fairness.pacing import paced
 from procfab.gateway.models import reading
-from procfab.gateway.models.lazy import Fields, Piece
+from procfab.gateway.models.lazy import Fields, Items, Piece, opened
 from procfab.gateway.tools import content
-from procfab.gateway.tools.large import Outline
+from procfab.gateway.tools.large import Outline, start_of
 from procfab.gateway.tools.results import MAX_REPLY_BYTES
 from procfab.gateway.tools.room import Room
 from procfab.model.scanning import SMALL, Steps
@@ -94,8 +94,12 @@ class Reply:
             message = yield from reading.read(data, _NAMES, is_strict=False)
         except (ValueError, RecursionError):
             return bytes(data[:_GARBLED_BYTES])
-        if isinstance(message, dict) and isinstance(result := message.get("result"), Fields):
+        if not isinstance(message, dict) or not message.keys() & {"result", "error", "method"}:
+            return bytes(data[:_GARBLED_BYTES])  # such as an HTTP error, which is reported by its start
+        if isinstance(result := message.get("result"), Fields):
             self.large_result, message["result"] = result, {}
+        if isinstance(error := opened(message.get("error")), dict) and isinstance(error.get("data"), Fields | Items):
+            message["error"] = error | {"data": start_of(error["data"], _GARBLED_BYTES)[:_GARBLED_BYTES]}
         return Piece.of(Outline().of(message)).text().encode(errors="backslashreplace")
 
 

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from procfab.fairness import lanes
 from procfab.fairness.memory import MemoryBudget
+from procfab.gateway.models import lazy
 from procfab.gateway.tools.room import Room
 from procfab.gateway.tools.servers import Servers
 from procfab.kernel.calls import tool_calls
@@ -25,7 +26,7 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker.meter import retry_forever
 from procfab.model import protocol
 from procfab.model.reasons import Cause
-from procfab.model.scanning import SMALL
+from procfab.model.scanning import SMALL, repeats_a_key
 from procfab.model.values import Checked
 
 T = TypeVar("T")
@@ -167,8 +168,12 @@ class Runner:
             await retry_forever(lambda: self._kernel.run(tool_calls.finish, id, failure))
 
     async def _make(self, job: ToolJob, room: Room) -> Result | Failure:
+        outcome: Result | Failure
         try:
-            outcome = await self._servers.call(job, room)
+            if job.was_approved and await lazy.finished(repeats_a_key(job.arguments)):
+                outcome = Failure("Denied", "its arguments repeat a key, so the approver may have seen another value")
+            else:
+                outcome = await self._servers.call(job, room)
         except Exception:
             log.exception("a tool call failed in the gateway", extra={"server": job.server})
             outcome = Failure("OutcomeUnknown", "the gateway failed during the call; the operator's log says why")

@@ -11,7 +11,7 @@ from procfab.model import protocol
 from procfab.model.documents import Deferred, pack
 from procfab.model.envelopes import member
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Alarm, Call, DecisionKind, Entry, MailboxEvent, Request, Wait
+from procfab.model.records import Alarm, Call, Decision, DecisionKind, Entry, MailboxEvent, Request, Wait
 from procfab.model.status import Usage
 from procfab.model.values import BadValue, encode, excerpt, printable
 from procfab.rules import grants
@@ -25,6 +25,7 @@ class ToolJob:
     server: str
     tool: str
     arguments: bytes  # as JSON
+    was_approved: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,10 @@ def _start(work: UnitOfWork, call: Call) -> ToolJob:
     assert call.tool is not None
     call.runner = work.runner
     namespace = work.process(call.process).namespace
-    return ToolJob(call.id, call.process, namespace, call.target, call.tool, work.read(call.id, "arguments"))
+    was_approved = work.tx.exists(Decision, process=call.process, request=call.request, entry=call.entry)
+    return ToolJob(
+        call.id, call.process, namespace, call.target, call.tool, work.read(call.id, "arguments"), was_approved
+    )
 
 
 def finish(work: UnitOfWork, id: str, result: Result | Failure) -> None:

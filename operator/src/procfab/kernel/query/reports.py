@@ -125,15 +125,19 @@ def of_request(work: UnitOfWork, id: str) -> RequestReport:
 
 def output(work: UnitOfWork, id: str, after: int) -> Output:
     """A page is as many chunks as may be held without room of their own, or one that is read when it is sent."""
-    rows = queries.output_chunks(work.tx, id, after, _CHUNKS_AT_ONCE, INLINE_BYTES)
-    work.tx.charge(size=sum(size or 0 for _, _, size, _ in rows))
     chunks: list[Chunk] = []
-    total = 0
-    for chunk, position, size, text in rows:
-        if (total := total + (size or 0)) > INLINE_BYTES and chunks:
-            break
-        chunks.append(Chunk(position, size and [text or Deferred(partial(_read_chunk, chunk), size)]))
-    return Output(chunks, of_request(work, id) if len(chunks) == len(rows) < _CHUNKS_AT_ONCE else None)
+    total, limit = 0, 2  # which doubles, so that little is read beyond the page
+    while len(chunks) < _CHUNKS_AT_ONCE:
+        rows = queries.output_chunks(work.tx, id, chunks[-1].position if chunks else after, limit, INLINE_BYTES)
+        work.tx.charge(size=sum(size or 0 for _, _, size, _ in rows))
+        for chunk, position, size, text in rows:
+            if (total := total + (size or 0)) > INLINE_BYTES and chunks:
+                return Output(chunks, None)
+            chunks.append(Chunk(position, size and [text or Deferred(partial(_read_chunk, chunk), size)]))
+        if len(rows) < limit:
+            return Output(chunks, of_request(work, id))
+        limit *= 2
+    return Output(chunks, None)
 
 
 def _read_chunk(id: str, work: UnitOfWork) -> Document:

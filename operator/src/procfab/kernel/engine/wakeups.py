@@ -12,7 +12,7 @@ from procfab.kernel.txn.notifications import Notification, Topic
 
 T = TypeVar("T")
 
-_AT_ONCE, _BETWEEN = 32, 0.005
+_AT_ONCE, _BETWEEN = 16, 0.008
 
 
 class Wakeups:

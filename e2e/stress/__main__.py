@@ -19,11 +19,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="chooses the moment of each kill")
     options = parser.parse_args()
     dice, missed = random.Random(options.seed), False
-    print("| Workload | Pass | Seconds | Peak MiB | Median ms | p99 ms | Worst ms | Missed |\n" + "|---" * 8 + "|")
+    print("| Workload | Pass | Seconds | Peak MiB | Median ms | p99 ms | Worst ms | CPU stolen | Missed |")
+    print("|---" * 9 + "|")
     with Stage(Api()) as stage:
         for name in options.only:
             runs: dict[str, Measured] = {}
             for which in options.passes:
+                if which == "tenth":
+                    stage.refresh()
                 kill_after = dice.uniform(0, 2) if which == "killed" else None
                 runs[which] = run = stage.run(name, 0.1 if which == "tenth" else 1, kill_after=kill_after)
                 misses = run.faults + ([] if which == "killed" else run.harm)
@@ -32,10 +35,8 @@ def main() -> None:
                 waits = " | ".join(
                     f"{1000 * wait:.0f}" for wait in (statistics.median(run.waits), run.p99, run.waits[-1])
                 )
-                print(
-                    f"| {name} | {which} | {run.seconds:.0f} | {run.mib:.0f} | {waits} | {'; '.join(misses)} |",
-                    flush=True,
-                )
+                figures = f"{run.seconds:.0f} | {run.mib:.0f} | {waits} | {run.stolen:.0%}"
+                print(f"| {name} | {which} | {figures} | {'; '.join(misses)} |", flush=True)
                 missed |= bool(misses)
     sys.exit(missed)
 

@@ -32,6 +32,7 @@ class Measured:
     restarts: int  # besides any that the run caused
     waits: list[float]  # the neighbour's, sorted
     failures: list[str]
+    stolen: float  # the share of the node's CPU time that its hypervisor gave to others
 
     @property
     def p99(self) -> float:
@@ -63,6 +64,7 @@ class Stage(AbstractContextManager):
 
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._is_fresh = False
         self._ns = Namespace(api, "neighbour")
         resident = self._ns.contract("echo", constraints={"resources": {"requests": {"cpu": "100m"}}}).resident()
         assert resident.ask("ping") == "ping"
@@ -77,7 +79,7 @@ class Stage(AbstractContextManager):
         self._peak()
         before = self._peak()
         self._client.take()
-        restarts, began, peak = self._restarts(), time.monotonic(), 0.0
+        restarts, ticks, began, peak = self._restarts(), self._ticks(), time.monotonic(), 0.0
         with Namespace(self._api, "tenant") as ns:
             for _ in WORKLOADS[name](ns, lambda full: math.ceil(full * size)):
                 if kill_after is not None:
@@ -90,12 +92,22 @@ class Stage(AbstractContextManager):
         after = self._client.take()
         waits, failures = sorted(figures["waits"] + after["waits"]), figures["failures"] + after["failures"]
         assert waits, f"the neighbour got no answer: {failures[:1]}"
-        measured = Measured(seconds, max(peak, self._peak()), before, self._restarts() - restarts, waits, failures)
+        passed = [now - then for now, then in zip(self._ticks(), ticks, strict=True)]
+        peak, restarts = max(peak, self._peak()), self._restarts() - restarts
+        measured = Measured(seconds, peak, before, restarts, waits, failures, stolen=passed[-1] / sum(passed))
+        self._is_fresh = False
         if kill_after is not None:  # the kubelet waits longer before each restart of one pod
+            self.refresh()
+        return measured
+
+    def refresh(self) -> None:
+        """A new operator. A used one has free memory, in which a small workload would seem to take none."""
+        if not self._is_fresh:
             kubectl("-n", NAMESPACE, "delete", "pod", self._operator()["metadata"]["name"])
             kubectl("-n", NAMESPACE, "rollout", "status", "deployment/procfab", "--timeout=120s")
+            self._client.take()
             eventually(lambda: self._client.take()["waits"], "the neighbour to be answered again")
-        return measured
+        self._is_fresh = True
 
     def _operator(self) -> Object:
         (pod,) = self._api.call("GET", f"{collection('Pod', NAMESPACE)}?labelSelector=app.kubernetes.io/name=procfab")[
@@ -105,6 +117,11 @@ class Stage(AbstractContextManager):
 
     def _restarts(self) -> int:
         return self._operator()["status"]["containerStatuses"][0]["restartCount"]
+
+    def _ticks(self) -> list[int]:
+        """The node's CPU time by use. The last is stolen time."""
+        line = kubectl("-n", NAMESPACE, "exec", "deployment/procfab", "--", "head", "-n1", "/proc/stat")
+        return [int(ticks) for ticks in line.split()[1:9]]
 
     def _peak(self) -> float:
         lines = kubectl("-n", NAMESPACE, "exec", "deployment/procfab", "--", "sh", "-c", _PEAK).splitlines()

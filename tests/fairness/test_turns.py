@@ -78,3 +78,37 @@ async def test_long_computations_take_slices_in_turn_by_lane(monkeypatch):
 
     assert await asyncio.gather(*map(start, "aaab")) == [*"aaab"]
     assert "".join(order) == "ababab" + "a" * 6
+
+
+async def test_a_crowd_in_one_lane_goes_on_a_few_at_a_time_and_holds_up_no_other():
+    order = []
+
+    async def call(lane, number):
+        with lanes.within(lane):
+            await pacing.stagger()
+        order.append((lane, number))
+
+    calls = [asyncio.create_task(call("busy", number)) for number in range(100)]
+    await asyncio.gather(*calls, call("neighbour", 0))
+    assert order.index(("neighbour", 0)) == 4
+    assert [number for lane, number in order if lane == "busy"] == list(range(100))
+
+
+async def test_a_lane_has_two_throttled_calls_under_way_and_one_that_fails_or_is_cancelled_frees_its_place():
+    entered, go_on = [], asyncio.Event()
+
+    async def call(lane):
+        with lanes.within(lane):
+            async with pacing.throttled():
+                entered.append(lane)
+                await go_on.wait()
+                raise ValueError
+
+    calls = [asyncio.create_task(call(lane)) for lane in "aaaaaab"]
+    await asyncio.sleep(0)
+    assert entered == [*"aab"]
+    calls[0].cancel()
+    calls[2].cancel()
+    go_on.set()
+    await asyncio.wait(calls)
+    assert entered == [*"aabaaa"]

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from aiohttp import web
 
 from procfab.fairness.memory import UNCOUNTED, MemoryBudget, NoRoom
+from procfab.fairness.pacing import stagger
 from procfab.throttle import Throttled
 
 PATIENCE = 10.0  # for room, before the call is refused
@@ -86,5 +87,7 @@ async def respond(request: web.Request, response: web.StreamResponse, chunks: As
 async def write(response: web.StreamResponse, data: bytes | bytearray, patience: float | None = None) -> None:
     """In pieces, so that a slow reader has the transport hold no copy. `patience` is for each piece."""
     for start in range(0, len(data), _PIECE):
+        if start:
+            await stagger()
         async with asyncio.timeout(patience):
             await response.write(data[start : start + _PIECE])

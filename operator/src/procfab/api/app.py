@@ -16,6 +16,7 @@ from procfab.api.problems import Problem, bad_request, reported
 from procfab.api.routes import ROUTES
 from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Query, Route
 from procfab.fairness import lanes
+from procfab.fairness.pacing import stagger
 from procfab.kube.client import ApiError
 from procfab.model.fields import Name, explain
 from procfab.model.refusals import NotFound
@@ -44,6 +45,7 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
                 raise
             call = ApiCall(backend, http, user["username"], namespace, name, _query(route, http), throttles.refusals)
             with lanes.within(namespace):
+                await stagger()
                 return await route.handler(call)
 
     async def describe(_: web.Request) -> web.Response:

@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 from pydantic import ValidationError
 
-from procfab.fairness.pacing import paced
+from procfab.fairness.pacing import paced, throttled
 from procfab.kernel.engine.kernel import ChangeSet, Kernel
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.pods.identity import Fenced, PodIdentity, identify, recognise
@@ -63,7 +63,8 @@ class WorkerService:
             case "fail":
                 await run(turns.fail, pod_identity, protocol.Fail.model_validate(body))
             case "emit":
-                await run(turns.emit, pod_identity, protocol.Emit.model_validate(body))
+                async with throttled():
+                    await run(turns.emit, pod_identity, protocol.Emit.model_validate(body))
             case "heartbeat":
                 await run(turns.heartbeat, pod_identity, protocol.Heartbeat.model_validate(body))
             case _:

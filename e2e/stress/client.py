@@ -36,7 +36,8 @@ class Client:
 
     def take(self) -> Object:
         """The waits and failures since the last time, and how many calls have been accepted."""
-        return self._order("take")
+        # With no body: Kubernetes' proxy may cut off a reply that begins before it has done with the request's.
+        return self._ns.api.call("GET", f"{self._pod}:{in_pod.PORT}/proxy/take")
 
     def _messages(self, process: str) -> str:
         return self._url(f"processes/{process}/messages")
@@ -45,4 +46,4 @@ class Client:
         return f"http://procfab.{NAMESPACE}.svc:8080/v1/namespaces/{self._ns.name}/{path}"
 
     def _order(self, name: str, **order: object) -> Object:
-        return self._ns.api.call("POST", f"{self._pod}:{in_pod.PORT}/proxy/{name}", order or {"look": True})
+        return self._ns.api.call("POST", f"{self._pod}:{in_pod.PORT}/proxy/{name}", order)

@@ -102,7 +102,7 @@ class Program:
 async def main() -> web.Application:
     program, app = Program(), web.Application()
     app.add_routes([web.post("/probe", program.start_probing), web.post("/send", program.start_sending)])
-    app.add_routes([web.post("/take", program.take), web.post("/v1/chat/completions", program.complete)])
+    app.add_routes([web.get("/take", program.take), web.post("/v1/chat/completions", program.complete)])
     app.add_routes([web.post("/read", program.start_reading), web.post("/get", program.get)])
     return app
 

@@ -18,7 +18,7 @@ class History:
 
 
 def check(work, history):
-    state = State(*map(work.tx.find, (Process, Request, MailboxEvent, Pod, Alarm, Wait, Entry, Decision, Call)))
+    state = State(work)
     no_accepted_input_is_lost(state, history)
     each_exit_is_consumed_once(state, history)
     final_phases_never_change(state, history)
@@ -87,13 +87,15 @@ def no_open_request_waits_on_nothing(state):
 
 
 class State:
-    def __init__(self, processes, requests, events, pods, alarms, waits, entries, decisions, calls):
-        self.calls = calls
+    def __init__(self, work):
+        processes, requests, decisions = map(work.tx.find, (Process, Request, Decision))
+        self.max_pods = lambda request: work.spec(request).worker.max_pods or work.settings.defaults.max_pods
         self.asking = [decision for decision in decisions if decision.closed_at is None]
         self.processes = {process.id: process for process in processes}
         self.requests = {request.id: request for request in requests}
         self.open = [request for request in requests if request.finished_at is None]
-        self.events, self.pods, self.alarms, self.waits, self.entries = events, pods, alarms, waits, entries
+        self.events, self.pods, self.alarms = map(work.tx.find, (MailboxEvent, Pod, Alarm))
+        self.waits, self.entries, self.calls = map(work.tx.find, (Wait, Entry, Call))
 
     def lineage(self, request):
         return [request.id, *self.lineage(self.requests[request.parent])] if request.parent else [request.id]
@@ -120,7 +122,8 @@ class State:
             siblings = [p for p in self.processes.values() if p.parent == process.parent and not p.queued]
             return any(self.can_end(sibling.id, able) for sibling in siblings)
         if process.in_line_since is not None:
-            return sum(pod.contract == process.contract for pod in self.pods) >= 4
+            theirs = [pod for pod in self.pods if pod.contract == process.contract]
+            return len(theirs) >= self.max_pods(self.requests[turn.request]) or any(pod.refused for pod in theirs)
         has_pod = any(pod.process == process.id and pod.fenced_at is None for pod in self.pods)
         backs_off = self.requests[turn.request].retry_at is not None and process.wake_at is not None
         return has_pod or backs_off or process.spec.suspend or process.uid is None

@@ -18,7 +18,7 @@ help: ## List the targets
 tools: ## Install kubectl, helm and uv in .dev/tools, and the Python packages in .venv
 	@$(CLUSTER)/tools
 
-test-tools: tools ## Install PostgreSQL, Prometheus, Lua, two shells and a published MCP server in .dev
+test-tools: tools ## Install PostgreSQL, PgBouncer, Prometheus, Lua, two shells and a published MCP server in .dev
 	@$(CLUSTER)/test-tools
 
 up: tools ## Build the images, start a cluster, install the chart and write .dev/env

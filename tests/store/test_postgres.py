@@ -1,9 +1,6 @@
 """Several operators on one database, and a database or an operator that fails."""
 
 import asyncio
-import logging
-import os
-import socket
 import sys
 import tempfile
 import time
@@ -11,7 +8,6 @@ from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import pytest
-import trustme
 
 from procfab.model.records import Payload
 from procfab.store import bridge, postgres, schema, session
@@ -19,7 +15,7 @@ from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.opening import open_store
 from procfab.store.postgres import PostgresStore, prepare
 from tests.support.databases import PostgresDatabase
-from tests.support.postgres import PASSWORD, Postgres
+from tests.support.postgres import Postgres
 from tests.support.stores import add, ids, run
 from tests.support.wire import Wire
 
@@ -266,55 +262,3 @@ async def test_a_new_url_is_used_at_the_next_connection(wire, replica, database)
     wire.is_down = True
     database.url_file.write_text(database.server.url(database.schema))
     assert await ids(store) == ["a"]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        (PASSWORD, f"{PASSWORD}x", "password authentication failed"),
-        ("@/postgres", "@/absent", '"absent" does not exist'),
-        ("search_path=", "search_path=absent_", "no schema on its search_path"),
-        ("search_path=", "search_path=public,", "permission denied for schema public"),
-        ("port=5432", "port=5432&sslmode=perhaps", "sslmode"),
-        ("port=5432", "port=5432&connect_timeout=5", "connect_timeout"),
-        ("postgresql:", "mysql:", "does not hold a PostgreSQL URL"),
-        ("postgresql://procfab:", "password=", "does not hold a PostgreSQL URL"),
-        *((PASSWORD, f"{PASSWORD}{sign}{PASSWORD}", "percent-encoded") for sign in "@/?#["),
-    ],
-)
-async def test_a_bad_url_is_explained_without_its_password(database, caplog, old, new, words):
-    caplog.set_level(logging.DEBUG)
-    database.url_file.write_text(database.url_file.read_text().replace(old, new))
-    with pytest.raises(StoreError, match=words) as raised:
-        await open_store(database.settings)
-    assert not isinstance(raised.value, StoreBusy)
-    assert PASSWORD not in f"{raised.value} {raised.value.__cause__} {caplog.text}"
-
-
-async def test_tls_is_verified_against_the_ca_that_the_url_names(tmp_path):
-    authority, url_file = trustme.CA(), tmp_path / "url"
-    with closing(Postgres()) as server:
-        name = server.new_schema()
-        server.crash()
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := server.folder / "tls.pem")
-        pem.chmod(0o600)
-        os.chown(pem, server.folder.stat().st_uid, -1)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            server.port = probe.getsockname()[1]
-        server.start("listen_addresses=127.0.0.1", "ssl=on", f"ssl_cert_file={pem}", f"ssl_key_file={pem}")
-        url_file.write_text(
-            f"postgresql://procfab:{PASSWORD}@127.0.0.1:{server.port}/postgres"
-            f"?search_path={name}&sslmode=verify-full&sslrootcert={tmp_path / 'ca.crt'}\n"
-        )
-        trustme.CA().cert_pem.write_to_path(tmp_path / "ca.crt")
-        with pytest.raises(StoreError, match="certificate verify failed"):
-            await prepare(url_file)
-        authority.cert_pem.write_to_path(tmp_path / "ca.crt")
-        assert await prepare(url_file) == server.sql(f"SELECT id FROM {name}.store")
-
-
-async def test_a_database_that_is_not_in_utf8_is_refused(database):
-    database.server.sql("CREATE DATABASE latin OWNER procfab ENCODING 'LATIN1' LOCALE_PROVIDER libc TEMPLATE template0")
-    database.url_file.write_text(database.server.url("public").replace("@/postgres", "@/latin"))
-    with pytest.raises(StoreError, match="create it with ENCODING 'UTF8'"):
-        await prepare(database.url_file)

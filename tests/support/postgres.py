@@ -41,7 +41,8 @@ _GUARD = 'exec 3<&0; "$@" & server=$!; (read -r _ <&3; kill -QUIT $server) & wai
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, copy_of=None):
+        """A copy is a standby, which stays as far as its primary had got."""
         assert (PROGRAMS / "postgres").exists(), f"there is no PostgreSQL in {PROGRAMS}; run make test-tools"
         _clear_leftovers()
         self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir="/tmp"))  # a socket's path must be short
@@ -56,12 +57,22 @@ class Postgres:
             os.chown(self.folder, _NOBODY, _NOBODY)
             self._as |= {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
             self._programs = _within_reach(self.folder)
+        if copy_of:
+            self._copy(copy_of)
+            return
         subprocess.run([self._programs / "initdb", *_INITDB, "data"], check=True, stdout=subprocess.DEVNULL, **self._as)
         (self.folder / "data/pg_hba.conf").write_text(
-            "local all postgres trust\nlocal all all password\nhostssl all all 127.0.0.1/32 scram-sha-256\n"
+            "local all postgres trust\nlocal replication postgres trust\nlocal all all password\n"
+            "hostssl all all 127.0.0.1/32 scram-sha-256\n"
         )
         self.start()
         self.sql(f"SET scram_iterations = 1; CREATE USER procfab PASSWORD '{PASSWORD}'")
+
+    def _copy(self, primary):
+        options = ["--no-sync", "--checkpoint=fast", "-U", "postgres", "-h", primary.folder, "-D", "data"]
+        subprocess.run([self._programs / "pg_basebackup", *options], check=True, **self._as)
+        (self.folder / "data/standby.signal").touch()
+        self.start()
 
     @property
     def socket(self):

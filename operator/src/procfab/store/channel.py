@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from procfab.store.connecting import CONNECT_TIMEOUT, FAILURES, connect, describe
 from procfab.store.connection import StoreError
-from procfab.store.session import CONNECT_TIMEOUT, FAILURES, connect, describe
 from procfab.store.transaction import Transaction
 
 _PAUSE = 0.5  # between attempts to connect

@@ -22,7 +22,7 @@ async def open_store(settings: StoreSettings) -> Store:
             assert settings.path
             return SqliteStore(settings.path)
         except StoreBusy as error:
-            log.info("waiting: %s", error)
+            log.warning("waiting: %s", error)
             await asyncio.sleep(1)
 
 

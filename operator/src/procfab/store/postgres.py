@@ -23,10 +23,11 @@ import asyncpg
 
 from procfab.store import bridge
 from procfab.store.base import Change, T
+from procfab.store.connecting import FAILURES, describe, refuse_shared_sessions
 from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.jobs import Batch, Job, Jobs
 from procfab.store.schema import migrate
-from procfab.store.session import FAILURES, WRITERS, Session, describe, open_session
+from procfab.store.session import WRITERS, Session, open_session
 
 PATIENCE = 5.0  # how long the database may be away before callers are refused
 _PAUSE = 0.2  # between attempts to reach it
@@ -243,6 +244,7 @@ async def prepare(url_file: Path) -> str:
         return identity
 
     try:
+        await refuse_shared_sessions(url_file)
         session = await open_session(url_file)
         try:
             return await bridge.call(migrate_alone, session)

@@ -2,26 +2,19 @@
 
 import itertools
 import re
-import ssl
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import asyncpg
 
 from procfab.store.bridge import wait
+from procfab.store.connecting import CONNECT_TIMEOUT, Driver, connect
 from procfab.store.connection import StoreBusy, StoreError
 
-CONNECT_TIMEOUT = 5.0
 SILENCE = 5.0  # how long a replica may stand still inside a transaction before the server ends it
 WRITERS, _OPERATORS = 1, 2  # advisory locks
-
-# What a lost connection, or a server in trouble, raises.
-FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-# A wrong user, password, database or parameter: waiting would not help.
-_REFUSALS = ("28", "3D", "42", "22")
 
 _SETTINGS = """
     SET jit = off;
@@ -37,15 +30,12 @@ _EVICT = """
     WHERE locktype = 'advisory' AND granted AND datname = current_database() AND classid::int = ? AND objid::int = ?
     AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)
 """
-_URL_FORM = (
-    "write postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of @ : / ? # % [ ] in the password percent-encoded"
-)
 
 
 class Session:
     """Its plain methods are for functions that `bridge.call` runs."""
 
-    def __init__(self, driver: "asyncpg.Connection[Any]", schema: int, timeout: float | None) -> None:
+    def __init__(self, driver: Driver, schema: int, timeout: float | None) -> None:
         self.driver = driver
         self.timeout = timeout
         self.schema = schema  # advisory locks are keyed by it, so that stores can share a database
@@ -82,32 +72,8 @@ class Session:
         self.driver.terminate()
 
 
-async def connect(url_file: Path) -> "asyncpg.Connection[Any]":
-    """The file is read each time, so a new password needs no restart. No error repeats any of the URL's password."""
-    try:
-        return await asyncpg.connect(
-            _read_url(url_file),
-            timeout=CONNECT_TIMEOUT,
-            statement_cache_size=1024,
-            max_cached_statement_lifetime=0,
-            server_settings={"application_name": "procfab"},
-        )
-    except asyncpg.ClientConfigurationError as error:
-        raise StoreError(f"{url_file} holds a URL that cannot be used: {error}") from None
-    except ssl.SSLCertVerificationError as error:  # which is a ValueError too
-        raise StoreError(f"cannot trust PostgreSQL: {error}; name its CA in the URL's sslrootcert") from None
-    except ValueError:
-        raise StoreError(f"{url_file} does not hold a PostgreSQL URL; {_URL_FORM}") from None
-    except FileNotFoundError:
-        raise StoreBusy(f"the URL in {url_file} names a certificate, key or socket that is not there") from None
-    except FAILURES as error:
-        if str(getattr(error, "sqlstate", "")).startswith(_REFUSALS):
-            raise StoreError(f"PostgreSQL refuses the URL in {url_file}: {describe(error)}") from None
-        raise StoreBusy(f"cannot reach PostgreSQL: {describe(error)}") from None
-
-
-async def open_session(url_file: Path, timeout: float | None = None) -> Session:
-    driver = await connect(url_file)
+async def open_session(url_file: Path, timeout: float | None = None, *, writable: bool = True) -> Session:
+    driver = await connect(url_file, writable=writable)
     try:
         await driver.execute(_SETTINGS, timeout=CONNECT_TIMEOUT)
         await driver.set_type_codec("text", schema="pg_catalog", encoder=_escape, decoder=_unescape)
@@ -124,23 +90,6 @@ async def open_session(url_file: Path, timeout: float | None = None) -> Session:
         driver.terminate()
         raise
     return Session(driver, schema, timeout)
-
-
-def describe(error: BaseException) -> str:
-    """Without the server's detail, which may quote a row."""
-    return str(error).partition("\n")[0] or "no answer in time"
-
-
-def _read_url(file: Path) -> str:
-    try:
-        url = file.read_text(encoding="utf-8").strip()
-    except OSError as error:
-        raise StoreError(f"cannot read PostgreSQL's URL from {file}: {error.strerror}") from None
-    parts = urlsplit(url)
-    # With a stray @, part of the password would be taken for a host or a database, and be named in an error.
-    if parts.scheme not in ("postgresql", "postgres") or url.count("@") != min(parts.netloc.count("@"), 1):
-        raise ValueError
-    return url
 
 
 @lru_cache(maxsize=2048)

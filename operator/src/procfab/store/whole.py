@@ -13,8 +13,9 @@ from procfab.model.settings import StoreSettings
 from procfab.store import sqlite
 from procfab.store.archive import BadBackup
 from procfab.store.bridge import wait
+from procfab.store.connecting import FAILURES, describe, refuse_shared_sessions
 from procfab.store.connection import Connection, StoreError
-from procfab.store.session import FAILURES, Session, describe, open_session, translate
+from procfab.store.session import Session, open_session, translate
 
 _SMALL_ROW = 2**14  # bytes of text
 _SMALL_ROWS_AT_ONCE = 500
@@ -149,10 +150,15 @@ class _Postgres:
 
 
 @contextmanager
-def _connected(url_file: Path) -> Iterator[Session]:
+def _connected(url_file: Path, *, alone: bool) -> Iterator[Session]:
+    """Only the primary knows which operators have the store open."""
     try:
-        with closing(wait(open_session(url_file))) as session:
+        if alone:
+            wait(refuse_shared_sessions(url_file))
+        with closing(wait(open_session(url_file, writable=alone))) as session:
             session.script("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
+            if alone:
+                session.exclude_operators()
             yield session
     except BrokenPipeError:  # of the backup's reader, not the server
         raise
@@ -162,17 +168,14 @@ def _connected(url_file: Path) -> Iterator[Session]:
 
 @contextmanager
 def _postgres_snapshot(url_file: Path, alone: bool) -> Iterator[Whole]:
-    with _connected(url_file) as session:
-        if alone:
-            session.exclude_operators()
+    with _connected(url_file, alone=alone) as session:
         session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         yield _Postgres(session)
 
 
 @contextmanager
 def _postgres_blank(url_file: Path, vet: Vet) -> Iterator[Whole]:
-    with _connected(url_file) as session:
-        session.exclude_operators()
+    with _connected(url_file, alone=True) as session:
         session.script("BEGIN")
         store = _Postgres(session)
         if tables := vet(store):

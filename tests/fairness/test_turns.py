@@ -1,5 +1,6 @@
 import asyncio
 import time
+from contextlib import AsyncExitStack
 
 from procfab.fairness import lanes, pacing
 from procfab.model.records import Payload
@@ -94,7 +95,8 @@ async def test_a_crowd_in_one_lane_goes_on_a_few_at_a_time_and_holds_up_no_other
     assert [number for lane, number in order if lane == "busy"] == list(range(100))
 
 
-async def test_a_lane_has_two_throttled_calls_under_way_and_one_that_fails_or_is_cancelled_frees_its_place():
+async def test_a_lane_has_two_throttled_calls_under_way_and_one_that_fails_or_is_cancelled_frees_its_place(monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_THROTTLING", 3600)
     entered, go_on = [], asyncio.Event()
 
     async def call(lane):
@@ -112,3 +114,13 @@ async def test_a_lane_has_two_throttled_calls_under_way_and_one_that_fails_or_is
     go_on.set()
     await asyncio.wait(calls)
     assert entered == [*"aabaaa"]
+
+
+async def test_a_throttled_call_goes_on_without_a_place_in_the_end(monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_THROTTLING", 0.01)
+    entered = 0
+    async with AsyncExitStack() as stack:
+        for _ in range(5):
+            await stack.enter_async_context(pacing.throttled())
+            entered += 1
+    assert entered == 5

@@ -87,7 +87,7 @@ async def respond(request: web.Request, response: web.StreamResponse, chunks: As
 async def write(response: web.StreamResponse, data: bytes | bytearray, patience: float | None = None) -> None:
     """In pieces, so that a slow reader has the transport hold no copy. `patience` is for each piece."""
     for start in range(0, len(data), _PIECE):
-        if start:
+        if len(data) > UNCOUNTED:
             await stagger()
         async with asyncio.timeout(patience):
             await response.write(data[start : start + _PIECE])

@@ -7,7 +7,7 @@ every system call.
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -20,6 +20,7 @@ T = TypeVar("T")
 _SLICE = 0.005
 _STAGGERED_AT_ONCE = 4
 _THROTTLED_AT_ONCE = 2
+_LONGEST_THROTTLING = 1.0  # the end of a turn waits for its output
 _LONGEST_REST = 0.05  # a longer call was waiting for the database
 
 
@@ -70,9 +71,13 @@ async def throttled() -> AsyncIterator[None]:
     """For calls that carry more if they wait longer. A lane has a few under way, each followed by a rest as long."""
     loop = asyncio.get_running_loop()
     throttle = _turns_of(loop).throttles.setdefault(lanes.current(), asyncio.Semaphore(_THROTTLED_AT_ONCE))
-    await throttle.acquire()
+    has_place = False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LONGEST_THROTTLING):
+            has_place = await throttle.acquire()
     began = loop.time()
     try:
         yield
     finally:
-        loop.call_later(min(loop.time() - began, _LONGEST_REST), throttle.release)
+        if has_place:
+            loop.call_later(min(loop.time() - began, _LONGEST_REST), throttle.release)

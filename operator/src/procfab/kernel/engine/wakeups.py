@@ -19,7 +19,7 @@ class Wakeups:
     def __init__(self, kernel: Kernel) -> None:
         self.is_draining = False
         self._waiting: dict[str, set[asyncio.Event]] = defaultdict(set)
-        self._crowd: dict[asyncio.Event, None] = {}  # those yet to be woken, in order
+        self._crowds: dict[str, dict[asyncio.Event, None]] = {}  # by subject: those yet to be woken, in order
         kernel.subscribers.append(self._on_notifications)
 
     def drain(self) -> None:
@@ -41,17 +41,28 @@ class Wakeups:
                 for waiter in waiters:
                     waiter.set()
             else:
-                if not self._crowd:
-                    asyncio.get_running_loop().call_soon(self._wake_some)
-                self._crowd |= dict.fromkeys(waiters)
+                if subject not in self._crowds:
+                    asyncio.get_running_loop().call_soon(self._wake_some, subject)
+                self._crowds.setdefault(subject, {}).update(dict.fromkeys(waiters))
 
-    def _wake_some(self) -> None:
+    def _wake_some(self, subject: str) -> None:
         """To wake thousands together would hold up the event loop."""
-        for waiter in list(islice(self._crowd, _AT_ONCE)):
-            del self._crowd[waiter]
+        crowd = self._crowds[subject]
+        for waiter in list(islice(crowd, _AT_ONCE)):
+            del crowd[waiter]
             waiter.set()
-        if self._crowd:
-            asyncio.get_running_loop().call_later(_BETWEEN, self._wake_some)
+        if crowd:
+            asyncio.get_running_loop().call_later(_BETWEEN, self._wake_some, subject)
+        else:
+            del self._crowds[subject]
+
+    def _is_due(self, waiter: asyncio.Event, *subjects: str) -> bool:
+        """One whose patience ends in a crowd has had its change too, and leaves the crowd."""
+        for crowd in (self._crowds.get(subject, {}) for subject in subjects):
+            if waiter in crowd:
+                del crowd[waiter]
+                waiter.set()
+        return waiter.is_set()
 
     async def pause(self, subject: str, longest: float) -> None:
         """Until the subject changes. A change from before the call is missed: keep it short, and look afterwards."""
@@ -70,7 +81,7 @@ class Wakeups:
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(give_up):
                         await changed.wait()
-                if not changed.is_set():
+                if not self._is_due(changed, subject, *more):
                     break
                 changed.clear()
             return found

@@ -189,10 +189,11 @@ async def conclude(steps, results):
         await steps.asend(results)
 
 
+@pytest.mark.parametrize("way", [Track.side_by_side, Track.overtaking])
 @pytest.mark.parametrize("scene", RACES)
-async def test_with_the_lock(track, scene):
+async def test_with_the_lock(track, scene, way):
     steps = scene(track)
-    await conclude(steps, await track.race(*await anext(steps)))
+    await conclude(steps, await way(track, *await anext(steps)))
     await track.run((invariants.check, invariants.History()))
 
 
@@ -201,6 +202,6 @@ async def test_without_the_lock_it_is_not_so(track, scene, monkeypatch):
     steps = scene(track)
     operations = await anext(steps)
     leave_out_the_lock(monkeypatch)
-    results = await track.race(*operations)
+    results = await track.side_by_side(*operations)
     with pytest.raises(AssertionError):
         await conclude(steps, results)

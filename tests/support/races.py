@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import NamedTuple
 
 from procfab.kernel.calls import model_calls
@@ -106,29 +107,45 @@ class Track(AsyncExitStack):
         taken = json.loads(b"".join([chunk async for chunk in stream(self.kernels[0], document)]))
         return Turn(caller, taken["id"], taken["request"])
 
-    async def race(self, first, second):
+    async def side_by_side(self, first, second):
         """The first runs up to its commit. The second then gets as far as the store lets it, before either commits."""
-        commit, racers = asyncio.Event(), []
-        for number, operation in ((1, first), (2, second)):
-            self._hold(self.stores[number], arrived := asyncio.Event(), commit)
-            racers.append(racer := asyncio.create_task(self.kernels[number].run(*operation)))
-            while not (arrived.is_set() or racer.done() or await self._waits_for_a_lock(self.stores[number])):
-                await asyncio.sleep(0.005)
-        commit.set()
+        go_on = asyncio.Event()
+        try:
+            racers = [await self._start(1, first, go_on), await self._start(2, second, go_on)]
+        finally:
+            go_on.set()
         return await asyncio.gather(*racers)
 
-    def _hold(self, store, arrived, commit):
-        def transact(change, committed):
-            def held(tx):
-                result = change(tx)
-                tx.flush()
-                arrived.set()
-                bridge.wait(commit.wait())
-                return result
+    async def overtaking(self, first, second):
+        """The first runs and commits after the second has begun to read."""
+        go_on = asyncio.Event()
+        try:
+            slow = await self._start(2, second, go_on, stops_early=True)
+            result = await self.kernels[1].run(*first)
+        finally:
+            go_on.set()
+        return result, await slow
 
-            return type(store).transact(store, held, committed)
+    async def _start(self, number, operation, go_on, stops_early=False):
+        store, arrived = self.stores[number], asyncio.Event()
 
-        store.transact = transact
+        def stop(tx):
+            tx.query("SELECT id FROM store")
+            arrived.set()
+            bridge.wait(go_on.wait())
+
+        def held(change, tx):
+            if stops_early:
+                stop(tx)
+            result = change(tx)
+            stop(tx)
+            return result
+
+        store.transact = lambda change, committed: type(store).transact(store, partial(held, change), committed)
+        racer = asyncio.create_task(self.kernels[number].run(*operation))
+        while not (arrived.is_set() or racer.done() or await self._waits_for_a_lock(store)):
+            await asyncio.sleep(0.005)
+        return racer
 
     async def _waits_for_a_lock(self, store):
         if store._session is None:

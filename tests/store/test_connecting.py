@@ -1,15 +1,17 @@
 """URLs as people write them, and what may answer in the primary's place: a pooler or a standby."""
 
 import asyncio
+import io
 import logging
 import os
 import socket
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 import trustme
 
-from procfab.store import postgres
+from procfab.store import backup, connecting, postgres
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreBusy, StoreError
 from procfab.store.opening import open_store
@@ -46,6 +48,7 @@ async def fill(database):
         ("port=5432", "port=5432&connect_timeout=5", "connect_timeout"),
         ("port=5432", "port=5432&channel_binding=require", "channel_binding, which the driver lacks"),
         ("port=5432", "port=5432&sslrootcert=system&sslmode=require", "needs sslmode=verify-full"),
+        ("port=5432", "port=5432,5433", "2 ports for 1 hosts"),
         ("postgresql:", "mysql:", "does not hold a PostgreSQL URL"),
         ("postgresql://procfab:", "password=", "does not hold a PostgreSQL URL"),
         *((PASSWORD, f"{PASSWORD}{sign}{PASSWORD}", "percent-encoded") for sign in "@/?#["),
@@ -117,15 +120,15 @@ async def test_through_a_pooler_in_session_mode_the_schema_is_found_and_notifica
 )
 async def test_a_pooler_that_shares_sessions_is_named_and_is_left_with_no_lock(database, settings):
     await fill(database)
-    backup, before = await back_up(database), database.image()
+    saved, before = await back_up(database), database.image()
     with pooler(database.server, *settings) as folder:
         point(database, folder)
-        for attempt in (lambda: open_store(database.settings), lambda: restore(database, backup, replace=True)):
+        for attempt in (lambda: open_store(database.settings), lambda: restore(database, saved, replace=True)):
             with pytest.raises(StoreError, match="pooler in transaction or statement mode"):
                 await attempt()
         assert database.image() == before
         point(database, database.server.folder)
-        await restore(database, backup, replace=True)
+        await restore(database, saved, replace=True)
 
 
 @pytest.mark.parametrize(
@@ -157,12 +160,13 @@ async def test_a_standby_that_lags_is_waited_out_and_not_taken_for_lost_commits(
             await run(store, add("c"))
         with pytest.raises(StoreBusy, match="is a standby"):
             await prepare(database.url_file)
-        assert b'"a"' in await back_up(database)
+        assert b'\n["a"' in await back_up(database)
         point(database, standby.folder, standby.folder)
         with pytest.raises(StoreBusy, match="is a standby"):
             await prepare(database.url_file)
         point(database, standby.folder, database.server.folder)
         assert (await prepare(database.url_file), await ids(store), stops) == (store.identity, ["a", "b"], [])
+        assert b'\n["b"' in await back_up(database)
     await store.close()
 
 
@@ -174,3 +178,29 @@ async def test_a_standby_behind_a_pooler_is_used_once_it_is_promoted(database):
             await prepare(database.url_file)
         standby.sql("SELECT pg_promote()")
         assert await prepare(database.url_file) == identity
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "127.0.0.1:{silent},{folder}:5432/postgres?",
+        "127.0.0.1,{folder}/postgres?port={silent},5432&",
+        "/postgres?host=127.0.0.1,{folder}&port={silent},5432&",
+    ],
+)
+async def test_a_silent_host_does_not_hide_the_next(database, monkeypatch, form):
+    monkeypatch.setattr(connecting, "CONNECT_TIMEOUT", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosts = form.format(silent=silent.getsockname()[1], folder=quote(str(database.server.folder), safe=""))
+        database.url_file.write_text(f"postgresql://procfab:{PASSWORD}@{hosts}search_path={database.schema}")
+        async with asyncio.timeout(60):  # on a busy machine, the second host may be too slow at first
+            store = await open_store(database.settings)
+        await store.close()
+    assert store.identity == database.sql("SELECT id FROM store")
+
+
+async def test_a_primary_that_is_set_to_be_read_only_can_be_backed_up(database):
+    await fill(database)
+    database.url_file.write_text(database.url_file.read_text() + "&default_transaction_read_only=on")
+    await backup.back_up(database.settings, file := io.BytesIO(), stopped=True)
+    assert b'\n["a"' in file.getvalue()

@@ -3,13 +3,14 @@
 import asyncio
 import ssl
 import uuid
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 import asyncpg
-from asyncpg.connect_utils import SessionAttribute
 
 from procfab.store.connection import StoreBusy, StoreError
 
@@ -17,6 +18,7 @@ Driver: TypeAlias = "asyncpg.Connection[Any]"
 
 CONNECT_TIMEOUT = 5.0
 _NOTIFICATION_TIME = 1.0
+_PREPARED = 1024  # statements
 
 # What a lost connection, or a server in trouble, raises.
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -28,45 +30,37 @@ _POOLER_REFUSALS = ("unsupported startup parameter", "authentication failed", "n
 _URL_FORM = (
     "write postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any of @ : / ? # % [ ] in the password percent-encoded"
 )
-_READ_ONLY = "PostgreSQL is a standby, or is set to be read-only; the URL must lead to the primary"
 
 
 class _Target(NamedTuple):
-    url: str
+    urls: list[str]  # one for each host
     search_path: str | None  # a pooler refuses it as a parameter of the connection
-    has_several_hosts: bool
 
 
-async def connect(url_file: Path, *, writable: bool = True) -> Driver:
-    """The file is read each time, so a new password needs no restart. No error repeats any of the URL's password."""
-    target = _read(url_file)
-    driver = await _dial(url_file, target, writable=writable, statements=1024)
-    try:
-        async with asyncio.timeout(CONNECT_TIMEOUT):
-            if target.search_path is not None:
-                await driver.execute("SELECT set_config('search_path', $1, false)", target.search_path)
-            # Asked, since a pooler repeats what a server said of itself before a failover.
-            if writable and await driver.fetchval("SELECT current_setting('transaction_read_only')") == "on":
-                raise StoreBusy(_READ_ONLY)
-    except BaseException:
-        driver.terminate()
-        raise
+async def connect(url_file: Path, *, only_reads: bool = False) -> Driver:
+    """The file is read each time, so a new password needs no restart. No error repeats any of the URL's password.
+
+    It connects to the primary, unless it only reads and the URL names a standby alone.
+    """
+    urls, search_path = _read(url_file)
+    may_be_standby = only_reads and len(urls) == 1
+    driver = await (_dial(url_file, urls[0], _PREPARED) if may_be_standby else _primary(url_file, urls, _PREPARED))
+    if search_path is not None:
+        with _closed_on_failure(driver):
+            await driver.execute("SELECT set_config('search_path', $1, false)", search_path, timeout=CONNECT_TIMEOUT)
     return driver
 
 
 async def refuse_shared_sessions(url_file: Path) -> None:
     """A pooler in transaction mode loses notifications, and keeps a session's locks after its client has gone."""
-    target, channel, heard = _read(url_file), f"procfab-{uuid.uuid4()}", asyncio.Event()
+    urls, channel, heard = _read(url_file).urls, f"procfab-{uuid.uuid4()}", asyncio.Event()
     with ExitStack() as stack:
         # Without prepared statements, which such a pooler would mix up.
-        stack.callback((listener := await _dial(url_file, target, writable=True, statements=0)).terminate)
-        stack.callback((sender := await _dial(url_file, target, writable=True, statements=0)).terminate)
-        try:
-            async with asyncio.timeout(CONNECT_TIMEOUT):
-                await listener.add_listener(channel, lambda *_: heard.set())
-                await sender.execute(f'NOTIFY "{channel}"')
-        except asyncpg.ReadOnlySQLTransactionError:
-            raise StoreBusy(_READ_ONLY) from None
+        stack.callback((listener := await _primary(url_file, urls, statements=0)).terminate)
+        stack.callback((sender := await _primary(url_file, urls, statements=0)).terminate)
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            await listener.add_listener(channel, lambda *_: heard.set())
+            await sender.execute(f'NOTIFY "{channel}"')
         with suppress(TimeoutError):
             await asyncio.wait_for(heard.wait(), _NOTIFICATION_TIME)
         await listener.execute("SELECT 1", timeout=CONNECT_TIMEOUT)  # a server that is only slow delivers it first
@@ -83,18 +77,38 @@ def describe(error: BaseException) -> str:
     return str(error).partition("\n")[0] or "no answer in time"
 
 
-async def _dial(url_file: Path, target: _Target, *, writable: bool, statements: int) -> Driver:
+async def _primary(url_file: Path, urls: list[str], statements: int) -> Driver:
+    """The driver's own search spends all its time on a silent host, and believes a pooler's memory of a standby."""
+    causes = []
+    for url in urls:
+        try:
+            with _closed_on_failure(driver := await _dial(url_file, url, statements)):
+                if await driver.fetchval("SELECT pg_is_in_recovery()", timeout=CONNECT_TIMEOUT):
+                    raise StoreBusy("PostgreSQL is a standby, and the URL must lead to the primary")
+                return driver
+        except (StoreBusy, *FAILURES) as error:
+            causes.append(describe(error))
+    raise StoreBusy("; ".join(causes))
+
+
+@contextmanager
+def _closed_on_failure(driver: Driver) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        driver.terminate()
+        raise
+
+
+async def _dial(url_file: Path, url: str, statements: int) -> Driver:
     try:
         return await asyncpg.connect(
-            target.url,
+            url,
             timeout=CONNECT_TIMEOUT,
             statement_cache_size=statements,
             max_cached_statement_lifetime=0,
             server_settings={"application_name": "procfab"},
-            target_session_attrs=SessionAttribute.read_write if writable and target.has_several_hosts else None,
         )
-    except asyncpg.TargetServerAttributeNotMatched:
-        raise StoreBusy(_READ_ONLY) from None
     except asyncpg.ClientConfigurationError as error:
         raise StoreError(f"{url_file} holds a URL that cannot be used: {error}") from None
     except ssl.SSLCertVerificationError as error:  # which is a ValueError too
@@ -123,8 +137,18 @@ def _read(file: Path) -> _Target:
     if parts.scheme not in ("postgresql", "postgres") or url.count("@") != min(parts.netloc.count("@"), 1):
         raise _not_a_url(file)
     search_path = parameters.pop("search_path", None)
-    hosts = parts.netloc.rpartition("@")[2] or parameters.get("host", "")
-    return _Target(f"{url.partition('?')[0]}?{urlencode(_for_driver(file, parameters))}", search_path, "," in hosts)
+    return _Target(list(_for_each_host(file, parts, _for_driver(file, parameters))), search_path)
+
+
+def _for_each_host(file: Path, parts: SplitResult, parameters: dict[str, str]) -> Iterator[str]:
+    user, at, named = parts.netloc.rpartition("@")
+    hosts = (named or parameters.get("host", "")).split(",")
+    ports = parameters.get("port", "").split(",")
+    if len(ports) not in (1, len(hosts)):
+        raise StoreError(f"the URL in {file} has {len(ports)} ports for {len(hosts)} hosts")
+    for host, port in zip(hosts, cycle(ports)):
+        own = {name: value for name, value in (("host", "" if named else host), ("port", port)) if value}
+        yield f"{parts.scheme}://{user}{at}{named and host}{parts.path}?{urlencode(parameters | own)}"
 
 
 def _for_driver(file: Path, parameters: dict[str, str]) -> dict[str, str]:

@@ -73,6 +73,7 @@ class PostgresStore:
         self._last_kept = 0
         self._in_doubt: int | None = None  # the batch whose COMMIT has not been answered
         self._away_since: float | None = None
+        self._last_cause = ""
         self._closing = False
 
     async def transact(self, change: Change[T], committed: Callable[[T], None]) -> T:
@@ -101,7 +102,9 @@ class PostgresStore:
     def _gives_up(self, jobs: list[Job], cause: str) -> bool:
         """Those whose COMMIT is in doubt wait on, since neither answer would be true."""
         if self._away_since is None:
-            self._away_since = time.monotonic()
+            self._away_since, self._last_cause = time.monotonic(), ""
+        if cause != self._last_cause:
+            self._last_cause = cause
             log.warning("PostgreSQL fails, and will be tried again: %s", cause)
         if time.monotonic() - self._away_since < PATIENCE and not (self._closing or self._is_replaced):
             return False

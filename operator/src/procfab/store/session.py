@@ -72,8 +72,8 @@ class Session:
         self.driver.terminate()
 
 
-async def open_session(url_file: Path, timeout: float | None = None, *, writable: bool = True) -> Session:
-    driver = await connect(url_file, writable=writable)
+async def open_session(url_file: Path, timeout: float | None = None, *, only_reads: bool = False) -> Session:
+    driver = await connect(url_file, only_reads=only_reads)
     try:
         await driver.execute(_SETTINGS, timeout=CONNECT_TIMEOUT)
         await driver.set_type_codec("text", schema="pg_catalog", encoder=_escape, decoder=_unescape)

@@ -155,7 +155,7 @@ def _connected(url_file: Path, *, alone: bool) -> Iterator[Session]:
     try:
         if alone:
             wait(refuse_shared_sessions(url_file))
-        with closing(wait(open_session(url_file, writable=alone))) as session:
+        with closing(wait(open_session(url_file, only_reads=not alone))) as session:
             session.script("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
             if alone:
                 session.exclude_operators()

@@ -202,5 +202,5 @@ async def test_a_silent_host_does_not_hide_the_next(database, monkeypatch, form)
 async def test_a_primary_that_is_set_to_be_read_only_can_be_backed_up(database):
     await fill(database)
     database.url_file.write_text(database.url_file.read_text() + "&default_transaction_read_only=on")
-    await backup.back_up(database.settings, file := io.BytesIO(), stopped=True)
+    await backup.back_up(database.settings, file := io.BytesIO(), alone=True)
     assert b'\n["a"' in file.getvalue()

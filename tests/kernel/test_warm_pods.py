@@ -112,3 +112,9 @@ async def test_a_warm_pod_that_died_unnoticed_costs_its_process_no_attempt(world
     await world.lose_pod("echo", Crashed(Cause("WorkerError", "exited")))
     status = await world.status("echo")
     assert (status.result, status.attempts) == (1, 1)
+
+
+async def test_a_pod_that_has_been_warm_for_longer_than_the_start_timeout_can_be_claimed(world, starts):
+    await world.contract("echo", echo, worker={"warm": 1, "startTimeout": "1m"})
+    await world.wait("2m")
+    assert (outcome(await world.start("echo")), starts) == (("Succeeded", "Completed"), [True])

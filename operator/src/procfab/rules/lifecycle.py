@@ -110,7 +110,8 @@ def _pod_not_starting(s: Snapshot) -> Agenda:
         timeout = s.pod_spec.worker.start_timeout
         why = f"{pod.problem.reason}: {pod.problem.message}" if pod.problem else "its worker never called the kernel"
         cause = Cause(Reason.START_FAILED, f'pod "{pod.name}" did not start within {timeout}: {why}')
-        yield max(pod.created_at, s.listening_since) + seconds(timeout), do.FailAttempt(s.turn.request, cause)
+        began = max(pod.created_at, pod.claimed_at or 0, s.listening_since)
+        yield began + seconds(timeout), do.FailAttempt(s.turn.request, cause)
 
 
 def _worker_silent(s: Snapshot) -> Agenda:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from procfab.reconciler import queue as queues
 from procfab.rules.validations import Item, Validation
 from procfab.validator import lanes
 from procfab.validator.helper import NoHelper
@@ -135,6 +136,21 @@ async def test_a_caller_that_all_tenants_share_is_not_held_and_finds_the_verdict
         await asyncio.sleep(0.05)
     with impatiently():
         assert "0.3s of CPU time" in (await validator.findings(endless(1)))["spec.place"]
+
+
+async def test_an_object_is_reconciled_again_as_soon_as_its_validation_is_done(make_validator, monkeypatch):
+    monkeypatch.setattr(queues, "_FIRST_RETRY", 3600)
+    monkeypatch.setattr(queues, "_LAST_RETRY", 3600)
+    validator, queue, found = make_validator(0.3), queues.Queue(lane_of=str), asyncio.Queue()
+
+    async def reconcile(key):
+        with impatiently():
+            found.put_nowait(await validator.findings(endless(key)))
+
+    queue.add(1)
+    serving = asyncio.create_task(queue.serve(reconcile))
+    assert "0.3s of CPU time" in (await found.get())["spec.place"]
+    serving.cancel()
 
 
 async def test_a_mended_contract_passes_its_own_backlog_which_is_dropped_once_nobody_asks(make_validator, monkeypatch):

@@ -32,6 +32,10 @@ class StillValidating(Exception):
 
     is_transient = True
 
+    def __init__(self, job: "ValidationJob", done: "asyncio.Future[NoHelper | None] | None") -> None:
+        super().__init__(f'the schemas and rules of contract "{job.contract}" are still being checked')
+        self.done = done  # none while there is no room for the job
+
 
 @contextmanager
 def impatiently() -> Iterator[None]:
@@ -147,7 +151,7 @@ class Validator:
             finally:
                 pending.waiters, pending.asked_at = pending.waiters - 1, time.monotonic()
             if not pending.done.done():
-                raise StillValidating(f'the schemas and rules of contract "{job.contract}" are still being checked')
+                raise StillValidating(job, pending.done if pending is waiting.get(job.key) else None)
             if failure := pending.done.result():
                 raise NoHelper(*failure.args)
         return found

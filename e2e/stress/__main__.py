@@ -19,8 +19,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="chooses the moment of each kill")
     options = parser.parse_args()
     dice, missed = random.Random(options.seed), False
-    print("| Workload | Pass | Seconds | Peak MiB | Median ms | p99 ms | Worst ms | CPU stolen | Missed |")
-    print("|---" * 9 + "|")
+    print("| Workload | Pass | Seconds | MiB before | Peak MiB | Median ms | p99 ms | Worst ms | CPU stolen | Missed |")
+    print("|---" * 10 + "|")
     with Stage(Api()) as stage:
         for name in options.only:
             runs: dict[str, Measured] = {}
@@ -35,7 +35,7 @@ def main() -> None:
                 waits = " | ".join(
                     f"{1000 * wait:.0f}" for wait in (statistics.median(run.waits), run.p99, run.waits[-1])
                 )
-                figures = f"{run.seconds:.0f} | {run.mib:.0f} | {waits} | {run.stolen:.0%}"
+                figures = f"{run.seconds:.0f} | {run.mib_before:.0f} | {run.mib:.0f} | {waits} | {run.stolen:.0%}"
                 print(f"| {name} | {which} | {figures} | {'; '.join(misses)} |", flush=True)
                 missed |= bool(misses)
     sys.exit(missed)

@@ -16,12 +16,13 @@ WORKLOADS: dict[str, workloads.Workload] = {
     "contract-edits": workloads.contract_edits,
     "tree": workloads.tree,
     "journal": workloads.journal,
-    "many-effects": workloads.many_effects,
     "mailbox": workloads.mailbox,
     "validations": workloads.validations,
     "logs": reading.logs,
     "open-waits": reading.open_waits,
     "questions": reading.questions,
     "large-outputs": reading.large_outputs,
-    "large-objects": workloads.large_objects,  # last, since it leaves etcd large
+    # Last, since one leaves the next operator many rows to forget, and the other leaves etcd large.
+    "many-effects": workloads.many_effects,
+    "large-objects": workloads.large_objects,
 }

@@ -2,26 +2,22 @@
 
 import math
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE, Popen
 
 from e2e.harness import Api, Namespace, Object, eventually, kubectl
 from e2e.harness.api import collection
+from e2e.harness.programs import ENVIRONMENT
 from e2e.harness.release import NAMESPACE
 from e2e.harness.replicas import Replica
+from e2e.stress import peaks
 from e2e.stress.catalogue import WORKLOADS
 from e2e.stress.client import PATIENCE, Client
 
 MAX_MIB, MAX_P99, MAX_WAIT = 512, 0.25, 1.0
 _NOISE_MIB = 2  # a tenth of the work may fit in memory that the allocator had already
-
-# The sum of the peaks of the operator and its helper processes, in KiB. It then starts the peaks afresh.
-_PEAK = """
-    for status in /proc/[0-9]*/status; do
-        grep -qa procfab "${status%status}cmdline" && [ "$status" != /proc/$$/status ] || continue
-        grep VmHWM "$status"; echo 5 > "${status%status}clear_refs"
-    done 2>/dev/null; true
-"""
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,23 @@ class Measured:
         return [f"more than ten times the {what} of a tenth of it" for is_so, what in checks if is_so]
 
 
+class Gauge(AbstractContextManager):
+    """The program of `peaks.py`, until the operator's container ends."""
+
+    def __init__(self) -> None:
+        program = ["python", "-c", Path(peaks.__file__).read_text()]
+        command = ["kubectl", "-n", NAMESPACE, "exec", "-i", "deployment/procfab", "--", *program]
+        self._process = Popen(command, env=ENVIRONMENT, stdin=PIPE, stdout=PIPE, text=True)
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+    def peak(self) -> float:
+        """In MiB, since the last call."""
+        print(file=self._process.stdin, flush=True)
+        return int(self._process.stdout.readline()) / 1024
+
+
 class Stage(AbstractContextManager):
     """The neighbour, whose pods ask for enough CPU that the tenant's pods do not starve them."""
 
@@ -76,16 +89,27 @@ class Stage(AbstractContextManager):
 
     def run(self, name: str, size: float, *, kill_after: float | None = None) -> Measured:
         """`kill_after` is the seconds from when the work is under way until the operator is killed."""
-        self._peak()
-        before = self._peak()
+        with ExitStack() as gauges:
+            measured = self._measure(name, size, kill_after, gauges)
+        self._is_fresh = False
+        if kill_after is not None:  # the kubelet waits longer before each restart of one pod
+            self.refresh()
+        return measured
+
+    def _measure(self, name: str, size: float, kill_after: float | None, gauges: ExitStack) -> Measured:
+        gauge = gauges.enter_context(Gauge())
+        gauge.peak()
+        before = gauge.peak()
         self._client.take()
         restarts, ticks, began, peak = self._restarts(), self._ticks(), time.monotonic(), 0.0
         with Namespace(self._api, "tenant") as ns:
             for _ in WORKLOADS[name](ns, lambda full: math.ceil(full * size)):
                 if kill_after is not None:
                     time.sleep(kill_after)
-                    peak, restarts, pod = self._peak(), restarts + 1, self._operator()
+                    peak, restarts, pod = gauge.peak(), restarts + 1, self._operator()
+                    gauges.close()
                     Replica(self._api, pod["metadata"]["name"], pod["status"]["podIP"]).kill()
+                    gauge = gauges.enter_context(Gauge())
                     self._client.take()
             seconds, figures = time.monotonic() - began, self._client.take()
         eventually(lambda: not self._api.find(ns.path), "the tenant's namespace to go", patience=PATIENCE)
@@ -93,12 +117,8 @@ class Stage(AbstractContextManager):
         waits, failures = sorted(figures["waits"] + after["waits"]), figures["failures"] + after["failures"]
         assert waits, f"the neighbour got no answer: {failures[:1]}"
         passed = [now - then for now, then in zip(self._ticks(), ticks, strict=True)]
-        peak, restarts = max(peak, self._peak()), self._restarts() - restarts
-        measured = Measured(seconds, peak, before, restarts, waits, failures, stolen=passed[-1] / sum(passed))
-        self._is_fresh = False
-        if kill_after is not None:  # the kubelet waits longer before each restart of one pod
-            self.refresh()
-        return measured
+        peak, restarts = max(peak, gauge.peak()), self._restarts() - restarts
+        return Measured(seconds, peak, before, restarts, waits, failures, stolen=passed[-1] / sum(passed))
 
     def refresh(self) -> None:
         """A new operator. A used one has free memory, in which a small workload would seem to take none."""
@@ -122,8 +142,3 @@ class Stage(AbstractContextManager):
         """The node's CPU time by use. The last is stolen time."""
         line = kubectl("-n", NAMESPACE, "exec", "deployment/procfab", "--", "head", "-n1", "/proc/stat")
         return [int(ticks) for ticks in line.split()[1:9]]
-
-    def _peak(self) -> float:
-        lines = kubectl("-n", NAMESPACE, "exec", "deployment/procfab", "--", "sh", "-c", _PEAK).splitlines()
-        assert lines, "the operator's processes were not found"
-        return sum(int(line.split()[1]) for line in lines) / 1024

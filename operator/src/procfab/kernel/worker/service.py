@@ -26,7 +26,7 @@ from procfab.model.values import BadValue, Checked, printable
 LONG_POLL = 20.0
 _REMEMBERED_PODS = 10_000
 _EFFECTS_AT_ONCE = 50
-_BYTES_FOR_ONE = 32 * 2**10
+_BYTES_FOR_ONE = 16 * 2**10
 
 
 class WorkerService:

@@ -95,6 +95,17 @@ async def test_a_crowd_in_one_lane_goes_on_a_few_at_a_time_and_holds_up_no_other
     assert [number for lane, number in order if lane == "busy"] == list(range(100))
 
 
+async def test_a_crowd_goes_on_with_pauses_that_hold_up_no_other_group(monkeypatch):
+    monkeypatch.setattr(pacing, "_BETWEEN_FEW", 3600)
+    crowd = [asyncio.create_task(pacing.stagger("crowd")) for _ in range(100)]
+
+    await asyncio.gather(*(pacing.stagger("few") for _ in range(32)))
+
+    assert sum(call.done() for call in crowd) == 8
+    for call in crowd:
+        call.cancel()
+
+
 async def test_a_lane_has_two_throttled_calls_under_way_and_one_that_fails_or_is_cancelled_frees_its_place(monkeypatch):
     monkeypatch.setattr(pacing, "_LONGEST_THROTTLING", 3600)
     entered, go_on = [], asyncio.Event()

@@ -18,6 +18,7 @@ from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Query, Route
 from procfab.fairness import lanes
 from procfab.fairness.pacing import stagger
 from procfab.kube.client import ApiError
+from procfab.model import ticket
 from procfab.model.fields import Name, explain
 from procfab.model.refusals import NotFound
 from procfab.model.values import MAX_VALUE_BYTES
@@ -35,6 +36,7 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
     access = Access(backend.client, backend.kernel.settings.namespace, throttles.strangers)
 
     async def serve(route: Route, http: web.Request) -> web.StreamResponse:
+        await stagger(_source(http))
         user = await access.user(http.headers, http.remote)
         with throttles.callers.admit(user["username"], http):
             namespace, name = _place(http, backend.kernel.settings.namespaces)
@@ -63,6 +65,11 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
         app.router.add_route(route.method, PREFIX + route.path, partial(serve, route))
     app.cleanup_ctx.append(sweeping)
     return app
+
+
+def _source(http: web.Request) -> tuple[str | None, ...]:
+    """Before the caller is known. It has the credential, so that a stranger's calls hold up nobody else's."""
+    return http.headers.get("Authorization"), http.headers.get(ticket.HEADER), http.match_info["namespace"]
 
 
 def _place(http: web.Request, served: list[str]) -> tuple[str, str]:

@@ -6,7 +6,7 @@ every system call.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -19,16 +19,21 @@ T = TypeVar("T")
 
 _SLICE = 0.005
 _STAGGERED_AT_ONCE = 4
+_CROWD, _BETWEEN_FEW = 32, 0.004
 _THROTTLED_AT_ONCE = 2
 _LONGEST_THROTTLING = 1.0  # the end of a turn waits for its output
 _LONGEST_REST = 0.05  # a longer call was waiting for the database
+
+
+class _Gate(asyncio.Semaphore):
+    waiting = 0
 
 
 @dataclass
 class _Turns:
     of_loop: asyncio.Lock = field(default_factory=asyncio.Lock)
     of_lane: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
-    gates: WeakValueDictionary[str, asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
+    gates: WeakValueDictionary[Hashable, _Gate] = field(default_factory=WeakValueDictionary)
     throttles: WeakValueDictionary[str, asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
     rest_until: float = 0.0
 
@@ -58,12 +63,19 @@ async def paced(steps: Steps[T]) -> T:
                     turns.rest_until = loop.time() + time.perf_counter() - began
 
 
-async def stagger() -> None:
-    """Lets a few of a lane's tasks go on in each round of the event loop, which serves all that is ready in one."""
+async def stagger(group: Hashable = None) -> None:
+    """Lets a few tasks of a group or lane go on in each round of the event loop, which runs all that is ready."""
     loop = asyncio.get_running_loop()
-    gate = _turns_of(loop).gates.setdefault(lanes.current(), asyncio.Semaphore(_STAGGERED_AT_ONCE))
-    await gate.acquire()
-    loop.call_soon(gate.release)
+    gate = _turns_of(loop).gates.setdefault(group or lanes.current(), _Gate(_STAGGERED_AT_ONCE))
+    gate.waiting += 1
+    try:
+        await gate.acquire()
+    finally:
+        gate.waiting -= 1
+    if gate.waiting > _CROWD:  # another's call takes dozens of rounds, so most of them must be short
+        loop.call_later(_BETWEEN_FEW, gate.release)
+    else:
+        loop.call_soon(gate.release)
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ from procfab_worker.masking import Mask
 from procfab_worker.protocol import Link
 
 SPACING_SECONDS = 0.05  # each call is a write to the store
-MAX_CALL_CHARS = 1024 * 1024
+MAX_CALL_CHARS = 256 * 1024  # each call is one transaction, which others wait for
 
 
 class Output:

@@ -117,7 +117,8 @@ class Stage(AbstractContextManager):
         waits, failures = sorted(figures["waits"] + after["waits"]), figures["failures"] + after["failures"]
         assert waits, f"the neighbour got no answer: {failures[:1]}"
         passed = [now - then for now, then in zip(self._ticks(), ticks, strict=True)]
-        peak, restarts = max(peak, gauge.peak()), self._restarts() - restarts
+        restarts = self._restarts() - restarts
+        peak = math.nan if restarts else max(peak, gauge.peak())  # the gauge ends with its container
         return Measured(seconds, peak, before, restarts, waits, failures, stolen=passed[-1] / sum(passed))
 
     def refresh(self) -> None:

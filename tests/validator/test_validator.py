@@ -153,6 +153,30 @@ async def test_an_object_is_reconciled_again_as_soon_as_its_validation_is_done(m
     serving.cancel()
 
 
+async def test_an_object_whose_validation_could_not_start_is_not_retried_at_once(make_validator, monkeypatch):
+    monkeypatch.setattr(queues, "_FIRST_RETRY", 3600)
+    monkeypatch.setattr(queues, "_LAST_RETRY", 3600)
+    monkeypatch.setattr(lanes, "_PATIENCE", 0)
+    monkeypatch.setattr(sys, "executable", "/bin/false")
+    validator, queue, passes = make_validator(5), queues.Queue(lane_of=str), asyncio.Queue()
+
+    async def reconcile(key):
+        try:
+            with impatiently():
+                await validator.findings(job("check", "true"))
+        except StillValidating as error:
+            passes.put_nowait((key, error.done))
+            raise
+
+    queue.add("first")
+    serving = asyncio.create_task(queue.serve(reconcile))
+    _, done = await passes.get()
+    assert isinstance(await done, NoHelper)
+    queue.add("second")
+    assert (await passes.get())[0] == "second"
+    serving.cancel()
+
+
 async def test_a_mended_contract_passes_its_own_backlog_which_is_dropped_once_nobody_asks(make_validator, monkeypatch):
     validator = make_validator(0.1)
     with impatiently(), pytest.raises(StillValidating):

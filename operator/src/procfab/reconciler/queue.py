@@ -96,5 +96,5 @@ class Queue(Generic[K]):
             is_expected, about = hasattr(error, "is_transient"), {"object": str(key), "failures": failures}
             log.warning("will retry: %s", error, exc_info=not is_expected, extra=about)
         elif error.done:
-            error.done.add_done_callback(lambda _: self.add(key))
+            error.done.add_done_callback(lambda done: None if done.result() else self.add(key))  # a failure backs off
         return min(_FIRST_RETRY * 2.0 ** min(failures, 16), _LAST_RETRY)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import logging
 import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -25,6 +26,8 @@ _PATIENCE = 0.25
 _ABANDONED_AFTER = 30.0  # twice the reconciler's longest pause between tries
 
 _is_impatient = ContextVar("is_impatient", default=False)
+
+log = logging.getLogger(__name__)
 
 
 class StillValidating(Exception):
@@ -223,6 +226,7 @@ async def _attempt(helper: Helper, job: ValidationJob) -> Findings | Overrun | N
     try:
         return await helper.validate(job.validation)
     except NoHelper as error:
+        log.warning("%s", error)
         return error
 
 

@@ -3,12 +3,10 @@
 A chunk without text is a reset: all before it is void. It comes when a turn is replayed, or an attempt starts over.
 """
 
-import msgspec
-
 from procfab.kernel.txn.notifications import Notification, Topic, output_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import MailboxEvent, OutputChunk, Request
-from procfab.model.values import MAX_VALUE_BYTES
+from procfab.model.values import MAX_VALUE_BYTES, dump
 from procfab.store.transaction import Compare
 
 
@@ -19,7 +17,7 @@ def append(work: UnitOfWork, turn: MailboxEvent, offset: int, text: str) -> None
     turn.emitted += len(fresh)
     if kept := fresh[: MAX_VALUE_BYTES - request.emitted].encode(errors="replace").decode():
         request.emitted += len(kept)
-        _add(work, request, turn.id, kept)
+        _add(work, request, turn.id, dump(kept))
 
 
 def take_back(work: UnitOfWork, request: Request, turn: MailboxEvent | None = None) -> None:
@@ -34,7 +32,7 @@ def take_back(work: UnitOfWork, request: Request, turn: MailboxEvent | None = No
     work.tx.remove_all(OutputChunk, request=request.id)  # or each reset would add a copy of what is kept
     _add(work, request, None, None)
     if kept:
-        _add(work, request, None, kept)
+        _add(work, request, None, dump(kept))
     request.emitted = len(kept)
     if turn:
         turn.emitted = 0
@@ -43,9 +41,8 @@ def take_back(work: UnitOfWork, request: Request, turn: MailboxEvent | None = No
 def _add(work: UnitOfWork, request: Request, turn: str | None, text: str | None) -> None:
     position = work.process(request.process).next_position()
     work.notifications.append(Notification(Topic.SUBJECT, output_of(request.id)))
-    body = None if text is None else msgspec.json.encode(text).decode()
     work.tx.add(
         OutputChunk(
-            id=work.new_id(), process=request.process, request=request.id, position=position, turn=turn, text=body
+            id=work.new_id(), process=request.process, request=request.id, position=position, turn=turn, text=text
         )
     )

@@ -8,7 +8,7 @@ import pytest
 from procfab.reconciler import queue as queues
 from procfab.rules.validations import Item, Validation
 from procfab.validator import lanes
-from procfab.validator.helper import NoHelper
+from procfab.validator.helper import Helper, NoHelper
 from procfab.validator.lanes import StillValidating, ValidationJob, Validator, impatiently
 from tests.support import costly
 
@@ -157,8 +157,14 @@ async def test_an_object_whose_validation_could_not_start_is_not_retried_at_once
     monkeypatch.setattr(queues, "_FIRST_RETRY", 3600)
     monkeypatch.setattr(queues, "_LAST_RETRY", 3600)
     monkeypatch.setattr(lanes, "_PATIENCE", 0)
-    monkeypatch.setattr(sys, "executable", "/bin/false")
     validator, queue, passes = make_validator(5), queues.Queue(lane_of=str), asyncio.Queue()
+    may_fail = asyncio.Event()
+
+    async def fail_late(*_):
+        await may_fail.wait()
+        raise NoHelper("no memory")
+
+    monkeypatch.setattr(Helper, "validate", fail_late)
 
     async def reconcile(key):
         try:
@@ -171,7 +177,9 @@ async def test_an_object_whose_validation_could_not_start_is_not_retried_at_once
     queue.add("first")
     serving = asyncio.create_task(queue.serve(reconcile))
     _, done = await passes.get()
+    may_fail.set()
     assert isinstance(await done, NoHelper)
+    may_fail.clear()
     queue.add("second")
     assert (await passes.get())[0] == "second"
     serving.cancel()

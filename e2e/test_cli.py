@@ -141,7 +141,7 @@ def test_a_detached_run_is_picked_up_again_by_its_key(ns, cli):
 
 def test_a_member_of_a_group_with_rights_in_one_namespace_sees_and_does_nothing_in_another(api, ns):
     ns.contract("echo").resident(name="theirs")
-    team = f"team-{secrets.token_hex(3)}"
+    team = f"team-{secrets.token_hex(4)}"
     zoe = ("--as", "zoë@example.com", "--as-group", team)
     with Namespace(api) as own:
         grant(own, {"kind": "Group", "name": team}, "runner", "approver")

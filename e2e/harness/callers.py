@@ -58,7 +58,7 @@ class Application:
 
     def __init__(self, ns: Namespace, address: str, *roles: str, tls: ssl.SSLContext | None = None) -> None:
         self.ns, self._address, self._tls = ns, address, tls
-        self.account = f"app-{secrets.token_hex(3)}"
+        self.account = f"app-{secrets.token_hex(4)}"
         self.user = f"system:serviceaccount:{ns.name}:{self.account}"
         ns.create("ServiceAccount", self.account)
         grant(ns, {"kind": "ServiceAccount", "namespace": ns.name, "name": self.account}, *roles)
@@ -112,7 +112,7 @@ class Cli:
     def with_token(cls, ns: Namespace, token: str, folder: Path) -> "Cli":
         config = yaml.safe_load(KUBECONFIG.read_text())
         config["users"][0]["user"] = {"token": token}
-        (path := folder / f"kubeconfig-{secrets.token_hex(3)}").write_text(yaml.safe_dump(config))
+        (path := folder / f"kubeconfig-{secrets.token_hex(4)}").write_text(yaml.safe_dump(config))
         return cls(ns, "--kubeconfig", path)
 
     def __call__(self, *arguments: str | Path, stdin: str = "", code: int = 0) -> subprocess.CompletedProcess[str]:

@@ -89,7 +89,7 @@ class Contract(Resource):
         return eventually(probe, f"{self} to be {reason}")
 
     def run(self, input: Any = None, *, name: str | None = None, **spec: Any) -> Process:
-        return self.namespace.process(name or f"{self.name}-{secrets.token_hex(2)}", self.name, input, **spec)
+        return self.namespace.process(name or f"{self.name}-{secrets.token_hex(4)}", self.name, input, **spec)
 
     def resident(self, input: Any = None, **spec: Any) -> Process:
         return self.run(input, type="Scoped", resident=True, **spec)

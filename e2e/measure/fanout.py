@@ -49,7 +49,7 @@ def _declare(ns: Namespace) -> None:
 
 def _fan_out(ns: Namespace, width: int) -> float:
     began = told = time.monotonic()
-    parent = ns.process(f"parent-{secrets.token_hex(3)}", "parent", width)
+    parent = ns.process(f"parent-{secrets.token_hex(4)}", "parent", width)
     without_pod = []
     while (status := parent.status).get("phase") not in FINAL:
         now, has_pod = time.monotonic(), bool(parent.pods())

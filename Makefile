@@ -101,7 +101,7 @@ fuzz: test-tools ## Fuzz the parsers, the worker protocol and the HTTP API at le
 fanout: up ## Run a 500-way fan-out, and check that the parent holds no pod while it waits
 	$(IN_CLUSTER) python -m e2e.measure.fanout $(ARGS)
 
-bench: up ## Measure speed and scale beside a Job, Temporal and LiteLLM. ARGS=--help lists the rows
+bench: postgres ## Measure speed and scale beside a Job and five peers. ARGS=--help lists the rows
 	@$(CLUSTER)/peers
 	$(IN_CLUSTER) python -m e2e.measure $(ARGS)
 

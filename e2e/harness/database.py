@@ -10,16 +10,17 @@ from e2e.harness.release import NAMESPACE, Release
 from e2e.harness.waiting import eventually
 
 HOME = "procfab-postgres"
+SERVER = f"postgres.{HOME}.svc"
 
 
 class Database:
     """An empty database, owned by a role with no other rights. A Secret of the release's namespace has its URL."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, host: str = SERVER) -> None:
         self._api = api
         self.name = self.secret = f"db{secrets.token_hex(4)}"
         self.password = secrets.token_hex(16)
-        self.url = f"postgresql://{self.name}:{self.password}@postgres.{HOME}.svc/{self.name}"
+        self.url = f"postgresql://{self.name}:{self.password}@{host}/{self.name}"
 
     def __enter__(self) -> "Database":
         assert self._api.find(f"{collection('Deployment', HOME)}/postgres"), "there is no server; run `make postgres`"
@@ -56,10 +57,10 @@ class Database:
 
 
 @contextmanager
-def on_postgres(api: Api, replicas: int = 2, **values: object) -> Iterator[Database]:
+def on_postgres(api: Api, replicas: int = 2, host: str = SERVER, **values: object) -> Iterator[Database]:
     """Switches the release to a fresh database, and afterwards back to its SQLite store, which is left as it was."""
     try:
-        with Database(api) as database, Release(api).configured(replicas=replicas, **database.values, **values):
+        with Database(api, host) as database, Release(api).configured(replicas=replicas, **database.values, **values):
             yield database
     finally:  # the replicas lost their right to release it, and the next would wait for it to run out
         kubectl("-n", NAMESPACE, "delete", "lease", "procfab", "--ignore-not-found")

@@ -11,8 +11,11 @@ from e2e.measure.bench import Bench
 ROWS = {
     "start": starts.one_at_a_time,
     "burst": starts.all_at_once,
-    "messages": messages.beside_temporal,
-    "gateway": gateway.beside_litellm,
+    "messages": messages.on_sqlite,
+    "postgres": messages.on_postgresql,
+    "distance": messages.at_a_distance,
+    "replicas": messages.on_replicas,
+    "gateway": gateway.beside_peers,
     "history": messages.with_history,
     "agent": footprint.of_idle_agent,
     "fanout": fanout.growth,

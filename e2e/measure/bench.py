@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from typing import TypeVar
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -21,6 +22,8 @@ STORE_WRITES = "procfab_store_transactions_total/write"
 STORE_READS = "procfab_store_transactions_total/read"
 
 LONG = 1800.0
+
+T = TypeVar("T")
 
 
 class Bench:
@@ -100,7 +103,7 @@ def costs(of: str, counted: Counter[str], times: int) -> list[Figure]:
     ]
 
 
-def shuffled(names: Iterable[str]) -> list[str]:
+def shuffled(names: Iterable[T]) -> list[T]:
     order = list(names)
     random.shuffle(order)
     return order

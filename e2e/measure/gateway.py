@@ -1,4 +1,4 @@
-"""The latency that the gateway adds to a model call, beside what LiteLLM's proxy adds."""
+"""The latency that the gateway adds to a model call, beside what LiteLLM's proxy and Portkey's gateway add."""
 
 import secrets
 import statistics
@@ -11,13 +11,18 @@ from e2e.measure.figures import Figure, Target, figure
 _CALLS, _WARM_UP = 150, 20
 
 
-def beside_litellm(bench: Bench) -> list[Figure]:
+def beside_peers(bench: Bench) -> list[Figure]:
     ns, key = bench.ns, f"sk-{secrets.token_hex(16)}"
     provider = Provider(ns, {"text": " ".join(f"word{number}" for number in range(20)), "repeat": True})
     provider.require_key(key)
     endpoint = provider.endpoint(credential=store_key(ns, key), price={"input": 0.4, "output": 1.6})
     address = f"{provider.address}:{scripted.PORT}"
-    urls = {"direct": f"http://{address}/v1", "litellm": f"http://{peers.start_litellm(ns, address, key)}/v1"}
+    hosts = {
+        "direct": address,
+        "litellm": peers.start_litellm(ns, address, key),
+        "portkey": peers.start_portkey(ns, provider.address),
+    }
+    urls = {name: f"http://{host}/v1" for name, host in hosts.items()}
     contract = ns.contract(
         "caller",
         peers.source("model_calls"),
@@ -29,6 +34,8 @@ def beside_litellm(bench: Bench) -> list[Figure]:
         order = {"urls": urls, "key": key, "stream": manner == "streamed", "count": _WARM_UP + _CALLS}
         times = {name: each[_WARM_UP:] for name, each in contract.run(order).result().items()}
         direct = statistics.median(times["direct"])
-        ours, theirs = ([time - direct for time in times[name]] for name in ("gateway", "litellm"))
-        figures.append(figure(f"Latency that the gateway adds, {manner}", "ms", ours, "LiteLLM", theirs, Target(0.5)))
+        added = {name: [time - direct for time in each] for name, each in times.items()}
+        work = f"Latency that the gateway adds, {manner}"
+        figures.append(figure(work, "ms", added["gateway"], "LiteLLM", added["litellm"], Target(0.35)))
+        figures.append(figure("The same", "ms", added["gateway"], "Portkey", added["portkey"]))
     return figures

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 
 from e2e.harness import eventually
 from e2e.harness.callers import Application
+from e2e.harness.database import SERVER, Database, on_postgres
 from e2e.harness.release import NAMESPACE
 from e2e.measure import peers
-from e2e.measure.bench import Bench, costs, shuffled
+from e2e.measure.bench import CPU, Bench, costs, shuffled
 from e2e.measure.figures import Figure, Target, figure
 
 _COUNTER = """
@@ -15,24 +16,88 @@ _COUNTER = """
         return ctx.state["count"]
 """
 _RESIDENTS, _EACH, _WARM_UP = 20, 50, 5
+_IN_A_RUN = _RESIDENTS * (_EACH + _WARM_UP)
+_RESIDENTS_OF_REPLICAS = 48  # a replica that has used its quota stands still for 75 ms, and so do its callers
+
+Rates = dict[str, list[float]]
 
 
-def beside_temporal(bench: Bench) -> list[Figure]:
+def on_sqlite(bench: Bench) -> list[Figure]:
     names = _awake(bench, _RESIDENTS)
-    client = _client(bench, temporal=peers.start_temporal(bench.ns))
+    restate, service = peers.start_restate(bench.ns)
+    client = _client(bench, temporal=peers.start_temporal(bench.ns), restate=restate)
+    client("call", method="POST", url=f"http://{restate}:9070/deployments", body={"uri": service})
     times = client("latency", name=names[0], count=200)
-    rates: dict[str, list[float]] = defaultdict(list)
-    counted: dict[str, Counter[str]] = defaultdict(Counter)
-    for _ in range(bench.runs):
-        for kind in shuffled(times):
-            with bench.counting(counted[kind]):
-                rates[kind].append(client("rate", kind=kind, names=names, each=_EACH))
+    rates, cost = _rates(bench, client, names, "temporal", "restate")
     work = f"Messages a second over {_RESIDENTS} residents"
     return [
         figure("HTTP message → answer, awake", "ms", times["fabric"], "Temporal", times["temporal"], Target(1)),
         figure(work, "", rates["fabric"], "Temporal", rates["temporal"], Target(1, is_floor=True)),
-        *costs("A message to a busy resident", counted["fabric"], bench.runs * _RESIDENTS * (_EACH + _WARM_UP)),
+        figure("The same", "", rates["fabric"], "Restate", rates["restate"], Target(0.9, is_floor=True)),
+        *costs("A message to a busy resident", cost, bench.runs * _IN_A_RUN),
     ]
+
+
+def on_postgresql(bench: Bench) -> list[Figure]:
+    with on_postgres(bench.ns.api, replicas=1), Database(bench.ns.api) as theirs:
+        names = _awake(bench, _RESIDENTS)
+        rates, cost = _rates(bench, _client(bench, dbos=peers.start_dbos(bench.ns, theirs.url)), names, "dbos")
+        _delete(bench)
+    return [
+        figure("Messages a second on PostgreSQL", "", rates["fabric"], "DBOS", rates["dbos"], Target(1, is_floor=True)),
+        figure("A message on PostgreSQL: operator's CPU", "ms", [cost[CPU] * 1000 / (bench.runs * _IN_A_RUN)]),
+    ]
+
+
+def at_a_distance(bench: Bench) -> list[Figure]:
+    proxy = peers.start_distance(bench.ns, SERVER)
+    rates: dict[float, list[float]] = {0: [], 0.001: []}
+    round_trips = []
+    with on_postgres(bench.ns.api, replicas=1, host=proxy):
+        names, client = _awake(bench, _RESIDENTS), _client(bench)
+        for _ in range(bench.runs):
+            for delay in shuffled(rates):
+                client("call", method="PUT", url=f"http://{proxy}:8000/{delay}")
+                rates[delay].append(client("rate", kind="fabric", names=names, each=_EACH))
+                round_trips.append(client("call", method="PUT", url=f"http://{proxy}:8000/0") / _IN_A_RUN)
+        _delete(bench)
+    work = "Messages a second, with PostgreSQL 1 ms away"
+    return [
+        figure(work, "", rates[0.001], "with no delay", rates[0], Target(0.8, is_floor=True)),
+        figure("Round trips to PostgreSQL for a message", "", round_trips, target=Target(10, "value")),
+    ]
+
+
+def on_replicas(bench: Bench) -> list[Figure]:
+    rates: dict[int, list[float]] = defaultdict(list)
+    with on_postgres(bench.ns.api, replicas=1):
+        names, client = _awake(bench, _RESIDENTS_OF_REPLICAS), _client(bench)
+        for count in (1, 2, 3, 3, 2, 1):  # there and back, in case the machine's speed drifts
+            with bench.release.stopped():  # so that the workers' connections are spread afresh
+                bench.release.upgrade(replicas=count, resources={"limits": {"cpu": "250m"}})
+            rates[count] += [client("rate_over", names=names, seconds=6) for _ in range(max(bench.runs // 4, 1))]
+        _delete(bench)
+    work = "Messages a second on {} replicas of a quarter of a core"
+    return [
+        figure(work.format(count), "", rates[count], "on 1", rates[1], Target(floor, is_floor=True))
+        for count, floor in ((2, 1.7), (3, 2.3))
+    ]
+
+
+def _rates(bench: Bench, client: peers.Client, names: list[str], *others: str) -> tuple[Rates, Counter[str]]:
+    """Of each side, and what ours cost."""
+    rates: Rates = defaultdict(list)
+    counted: dict[str, Counter[str]] = defaultdict(Counter)
+    for _ in range(bench.runs):
+        for kind in shuffled(("fabric", *others)):
+            with bench.counting(counted[kind]):
+                rates[kind].append(client("rate", kind=kind, names=names, each=_EACH))
+    return rates, counted["fabric"]
+
+
+def _delete(bench: Bench) -> None:
+    """Before the release goes back to its own store, which knows nothing of them."""
+    bench.ns.kubectl("delete", "agentprocesses", "--all", "--wait=false")
 
 
 def with_history(bench: Bench) -> list[Figure]:

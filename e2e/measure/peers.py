@@ -54,6 +54,32 @@ def start_temporal(ns: Namespace) -> str:
     return f"{address}:7233"
 
 
+def start_restate(ns: Namespace) -> tuple[str, str]:
+    """Returns the server's address, and the URL of the service, which has yet to be registered there."""
+    program = "/peers/node_modules/restate/bin/restate-server"
+    env = {"RESTATE_DISABLE_TELEMETRY": "true", "RESTATE_BASE_DIR": "/tmp/restate", "RESTATE_LOG_FILTER": "warn"}
+    server = start(ns, "restate", program, port=9070, **env)
+    endless = ("h2_max_concurrent_streams", "keep_alive_max_requests", "keep_alive_timeout")
+    config = "\n".join(['bind = "0.0.0.0:9080"', f"workers = {os.cpu_count()}", *(f"{name} = {2**31 - 1}" for name in endless)])
+    serve = f'cd /tmp && echo "$CODE" >objects.py && echo "$CONFIG" >h.toml && exec {PYTHON} -m hypercorn -c h.toml objects:app'
+    service = start(ns, "objects", "sh", "-c", serve, port=9080, CODE=source("virtual_objects"), CONFIG=config)
+    return server, f"http://{service}:9080"
+
+
+def start_dbos(ns: Namespace, url: str) -> str:
+    return start(ns, "dbos", PYTHON, "-c", source("one_step"), port=8000, URL=url)
+
+
+def start_distance(ns: Namespace, server: str) -> str:
+    return start(ns, "distance", PYTHON, "-c", source("distance"), server, port=8000)
+
+
+def start_portkey(ns: Namespace, provider: str) -> str:
+    program = "/peers/node_modules/@portkey-ai/gateway/build/start-server.js"
+    env = {"NODE_ENV": "production", "TRUSTED_CUSTOM_HOSTS": provider}
+    return start(ns, "portkey", "/peers/bin/node", program, "--headless", "--port=8787", port=8787, **env) + ":8787"
+
+
 def start_litellm(ns: Namespace, provider: str, key: str) -> str:
     model = {"model": "openai/scripted-1", "api_base": f"http://{provider}/v1", "api_key": key}
     config = {

@@ -1,4 +1,4 @@
-"""Sends messages to residents and updates to workflows, and checks every answer. Its order comes on standard input."""
+"""Sends messages to residents and to their peers, and checks every answer. Its order comes on standard input."""
 
 import asyncio
 import json
@@ -8,7 +8,13 @@ import time
 import uuid
 
 import aiohttp
-from temporalio.client import Client
+
+
+async def post(session: aiohttp.ClientSession, path: str, body: object) -> object:
+    headers = {"Idempotency-Key": uuid.uuid4().hex}  # as each of Temporal's updates has an id
+    async with session.post(path, json=body, headers=headers) as response:
+        assert response.ok, await response.text()
+        return await response.json()
 
 
 class Fabric:
@@ -16,15 +22,15 @@ class Fabric:
         self._session = aiohttp.ClientSession(settings["url"], headers={"Authorization": f"Bearer {settings['token']}"})
 
     async def add(self, name: str) -> int:
-        headers = {"Idempotency-Key": uuid.uuid4().hex}  # as every update has an id
-        async with self._session.post(f"processes/{name}/messages?wait=60", json=1, headers=headers) as response:
-            answer = await response.json()
+        answer = await post(self._session, f"processes/{name}/messages?wait=60", 1)
         assert answer.get("phase") == "Succeeded", answer
         return answer["result"]
 
 
 class Temporal:
     async def open(self, settings: dict, names: list[str]) -> None:
+        from temporalio.client import Client
+
         client = await Client.connect(settings["temporal"])
         self._workflows = {
             name: await client.start_workflow("Counter", id=uuid.uuid4().hex, task_queue="bench") for name in names
@@ -34,14 +40,32 @@ class Temporal:
         return await self._workflows[name].execute_update("add", 1)
 
 
+class Restate:
+    async def open(self, settings: dict, names: list[str]) -> None:
+        self._session = aiohttp.ClientSession(f"http://{settings['restate']}:8080")
+
+    async def add(self, name: str) -> int:
+        return await post(self._session, f"/Counter/{name}/add", 1)
+
+
+class Dbos:
+    async def open(self, settings: dict, names: list[str]) -> None:
+        self._session = aiohttp.ClientSession(f"http://{settings['dbos']}:8000")
+        self._counts = dict.fromkeys(names, 0)
+
+    async def add(self, name: str) -> int:
+        self._counts[name] = await post(self._session, "/add", self._counts[name])
+        return self._counts[name]
+
+
 class Side:
-    def __init__(self, system: Fabric | Temporal) -> None:
+    def __init__(self, system: Fabric | Temporal | Restate | Dbos) -> None:
         self._system = system
         self._counts: dict[str, int] = {}
 
     @classmethod
     async def open(cls, kind: str, settings: dict, names: list[str]) -> "Side":
-        system = {"fabric": Fabric, "temporal": Temporal}[kind]()
+        system = {"fabric": Fabric, "temporal": Temporal, "restate": Restate, "dbos": Dbos}[kind]()
         await system.open(settings, names)
         side = cls(system)
         for _ in range(5):
@@ -79,6 +103,26 @@ async def rate(settings: dict, kind: str, names: list[str], each: int) -> float:
     return each * len(names) / (time.perf_counter() - began)
 
 
+async def rate_over(settings: dict, names: list[str], seconds: float) -> float:
+    """For a fixed time, so that all are busy to the end, however unevenly they are served."""
+    side, answered = await Side.open("fabric", settings, names), 0
+
+    async def converse(name: str) -> None:
+        nonlocal answered
+        while time.perf_counter() < end:
+            await side.time(name)
+            answered += time.perf_counter() < end
+
+    end = time.perf_counter() + seconds
+    await asyncio.gather(*map(converse, names))
+    return answered / seconds
+
+
+async def call(settings: dict, method: str, url: str, body: object = None) -> object:
+    async with aiohttp.request(method, url, json=body, raise_for_status=True) as response:
+        return await response.json()
+
+
 async def history(settings: dict, young: str, old: str, ages: list[int], count: int) -> list[list[float]]:
     """Ages both, then times them in turns, so that the machine's moods fall on both alike."""
     side = await Side.open("fabric", settings, [young, old])
@@ -94,5 +138,5 @@ async def history(settings: dict, young: str, old: str, ages: list[int], count: 
 
 
 order = json.load(sys.stdin)
-job = {"latency": latency, "rate": rate, "history": history}[order["job"]]
+job = {each.__name__: each for each in (latency, rate, rate_over, call, history)}[order["job"]]
 print(json.dumps(asyncio.run(job(order["settings"], **order["arguments"]))))

@@ -35,6 +35,8 @@ store:
     # All its keys are files in /etc/procfab-postgres, so the URL can name a CA: sslrootcert=/etc/procfab-postgres/ca.crt
     secret: ""
     key: url
+    # The most connections that each replica opens for transactions. It has one more, which listens.
+    connections: 10
 
 tls:
   # A kubernetes.io/tls Secret in the release's namespace. With one, the API and the worker port speak only TLS.

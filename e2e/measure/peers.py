@@ -60,8 +60,9 @@ def start_restate(ns: Namespace) -> tuple[str, str]:
     env = {"RESTATE_DISABLE_TELEMETRY": "true", "RESTATE_BASE_DIR": "/tmp/restate", "RESTATE_LOG_FILTER": "warn"}
     server = start(ns, "restate", program, port=9070, **env)
     endless = ("h2_max_concurrent_streams", "keep_alive_max_requests", "keep_alive_timeout")
-    config = "\n".join(['bind = "0.0.0.0:9080"', f"workers = {os.cpu_count()}", *(f"{name} = {2**31 - 1}" for name in endless)])
-    serve = f'cd /tmp && echo "$CODE" >objects.py && echo "$CONFIG" >h.toml && exec {PYTHON} -m hypercorn -c h.toml objects:app'
+    settings = {"bind": "0.0.0.0:9080", "workers": os.cpu_count()} | dict.fromkeys(endless, 2**31 - 1)
+    config = "\n".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
+    serve = f'cd /tmp; echo "$CODE" >app.py; echo "$CONFIG" >h.toml; exec {PYTHON} -m hypercorn -c h.toml app:app'
     service = start(ns, "objects", "sh", "-c", serve, port=9080, CODE=source("virtual_objects"), CONFIG=config)
     return server, f"http://{service}:9080"
 

@@ -13,7 +13,7 @@ import math
 
 from procfab.kernel.commands import decisions
 from procfab.model.records import Call, Decision, OutputChunk, Process, Request, Role
-from procfab.store.transaction import SET, at_most
+from procfab.store.filters import SET, at_most
 from procfab_worker import KubeError
 from procfab_worker.testing import Fails, Harness, RequestFailed, Succeeds
 from tests.support.handlers import broken, echo, nap

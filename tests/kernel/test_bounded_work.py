@@ -17,7 +17,7 @@ from procfab.model.reasons import Cause
 from procfab.model.records import Call, Entry, Payload, Pod, Process, Request, Role
 from procfab.model.refusals import AlreadyDecided
 from procfab.store import queries
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 from tests.support.costs import costs
 from tests.support.databases import SqliteDatabase
 from tests.support.handlers import echo, nap, outcome, stuck

@@ -31,7 +31,7 @@ from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
 from procfab.model.records import OVERDUE, Alarm, Call, Decision, MailboxEvent, Pod, Process, Request, Role
 from procfab.rules import failure
-from procfab.store.transaction import at_most
+from procfab.store.filters import at_most
 from tests.support import invariants
 from tests.support.settings import settings as operator_settings
 
@@ -75,12 +75,14 @@ class FragileStore:
         self.writes_left = None
         self._store = store
 
-    def transact(self, change, committed):
+    def transact(self, change, committed, **options):
         def fragile(tx):
             self._connection, tx._connection = tx._connection, self
-            return change(tx)
+            result = change(tx)
+            tx.flush()
+            return result
 
-        return self._store.transact(fragile, committed)
+        return self._store.transact(fragile, committed, **options)
 
     def execute(self, sql, parameters=()):
         if self.writes_left is not None and sql.startswith(("INSERT", "UPDATE", "DELETE")):
@@ -88,6 +90,10 @@ class FragileStore:
             if self.writes_left < 0:
                 raise PowerCut
         return self._connection.execute(sql, parameters)
+
+    def write(self, statements):
+        for statement in statements:
+            self.execute(*statement)
 
 
 def version(task, **spec):

@@ -51,7 +51,7 @@ async def test_a_process_whose_step_keeps_failing_fails_and_its_parent_hears(fam
 @pytest.mark.parametrize("damage", ["requests SET usage = 'x' WHERE process", "processes SET spec = 'x' WHERE id"])
 async def test_one_that_cannot_even_be_ended_is_struck_off_with_its_pod(family, damage):
     bad, good = await family.children("parent")
-    await family.kernel.run(lambda work: work.tx.run(f"UPDATE {damage} = ?", bad.id))
+    await family.kernel.run(lambda work: work.tx.query(f"UPDATE {damage} = ?", bad.id))
 
     await try_all_that_is_due(family, 2 * poison.MAX_ERRORS + 2)
 

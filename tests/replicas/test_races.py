@@ -12,15 +12,21 @@ from procfab.kernel.pods import identity, pods, pools
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Call, Entry, MailboxEvent, Pod, Process, Request, Role, SpendBucket
 from procfab.rules.reservations import Fit, MustWait
-from procfab.store import postgres, session
-from procfab.store.transaction import SET
+from procfab.store import link, locks, session
+from procfab.store.filters import SET
 from tests.support import invariants
 from tests.support.databases import PostgresDatabase
 from tests.support.races import NS, Track, contract, message, process, settle
 from tests.support.world import RESIDENT
 
-RACES = []
-race = RACES.append
+RACES = {}  # each with the lock that it needs
+TREE, CONTRACT, BUDGET = locks.tree(NS, ""), locks.contract(f"{NS}/"), locks.daily_budget(f"{NS}/")
+NAMESPACE = locks.namespace(NS)
+
+
+def race(lock):
+    """A name that ends with a slash stands for all locks of that kind. A namespace's covers those inside it."""
+    return lambda scene: RACES.setdefault(scene, lock)
 
 
 async def specialists(track, *names):
@@ -37,14 +43,14 @@ async def siblings(track, **spec):
     return parent, *[await track.turn(name) for name in await track.children(parent, 2)]
 
 
-@race
+@race(CONTRACT)
 async def the_last_place_under_max_pods_is_given_once(track):
     await track.run(contract("main", worker={"maxPods": 1}))
     yield process("one", "main"), process("two", "main")
     assert (len(await track.find(Pod)), len(await track.find(Process, in_line_since=SET))) == (1, 1)
 
 
-@race
+@race(CONTRACT)
 async def a_warm_pod_is_claimed_once(track):
     await track.run(contract("main", worker={"warm": 1}), (pools.maintain, NS, "main"))
     await track.run((pods.record_creation, (await track.find(Pod))[0].id, "uid"))
@@ -52,7 +58,7 @@ async def a_warm_pod_is_claimed_once(track):
     assert sorted(pod.process for pod in await track.find(Pod)) == ["one", "two"]
 
 
-@race
+@race(CONTRACT)
 async def a_place_that_is_freed_goes_to_one_that_joins_the_queue_meanwhile(track):
     (turn,) = await working(track, "one", worker={"maxPods": 1})
     await track.run(turn.commit())
@@ -60,7 +66,7 @@ async def a_place_that_is_freed_goes_to_one_that_joins_the_queue_meanwhile(track
     assert [pod.process for pod in await track.find(Pod)] == ["two"]
 
 
-@race
+@race(NAMESPACE)
 async def one_pod_of_a_contract_keeps_trying_at_a_full_quota(track):
     await track.run(contract("main"), process("one", "main"), process("two", "main"))
 
@@ -71,35 +77,35 @@ async def one_pod_of_a_contract_keeps_trying_at_a_full_quota(track):
     assert len(await track.find(Pod, refused=True, fenced_at=None)) == 1
 
 
-@race
+@race(NAMESPACE)
 async def a_process_does_not_miss_its_contract(track):
     yield contract("main"), process("one", "main")
     assert [pod.process for pod in await track.find(Pod)] == ["one"]
 
 
-@race
+@race(TREE)
 async def a_name_has_one_living_process(track):
     await track.run(contract("main"))
     yield process("one", "main", uid="old"), process("one", "main", uid="new")
     assert len(await track.find(Process, deleted=False)) == 1
 
 
-@race
+@race(TREE)
 async def the_last_place_in_a_mailbox_is_given_once(track):
     await track.run(contract("main"), process("one", "main", **RESIDENT), message("one", "m0"), message("one", "m1"))
     yield message("one", "m2"), message("one", "m3")
     assert [request.outcome.reason for request in await track.find(Request, finished_at=SET)] == [Reason.MAILBOX_FULL]
 
 
-@race
+@race(BUDGET)
 async def two_trees_share_a_daily_budget(track):
     one, two = await working(track, "one", "two", constraints={"dailyBudget": {"tokens": 100}})
     await track.run(one.reserve("earlier"), settle("earlier", 1))
     decisions = yield one.reserve("c1"), two.reserve("c2")
-    assert [type(decision) for decision in decisions] == [Fit, MustWait]
+    assert {type(decision) for decision in decisions} == {Fit, MustWait}
 
 
-@race
+@race(None)
 async def two_trees_add_to_their_contracts_spend(track):
     one, two = await working(track, "one", "two")
     await track.run(one.reserve("c1"), two.reserve("c2"))
@@ -107,7 +113,7 @@ async def two_trees_add_to_their_contracts_spend(track):
     assert [(bucket.tokens, bucket.reserved_tokens) for bucket in await track.find(SpendBucket)] == [(12, 0)]
 
 
-@race
+@race(TREE)
 async def siblings_share_their_parents_budget(track):
     _, one, two = await siblings(track, constraints={"budget": {"tokens": 100}})
     await track.run(one.reserve("earlier"), settle("earlier", 1))
@@ -115,7 +121,7 @@ async def siblings_share_their_parents_budget(track):
     assert len(await track.find(Call)) == 1
 
 
-@race
+@race(TREE)
 async def a_gather_hears_of_two_exits_at_once(track):
     parent, one, two = await siblings(track)
     await track.run(parent.effect("gather", children=[child.name for child in await track.find(Process, parent=SET)]))
@@ -124,7 +130,7 @@ async def a_gather_hears_of_two_exits_at_once(track):
     assert (await track.process("parent")).children_active == 0
 
 
-@race
+@race(TREE)
 async def an_asker_pays_for_its_own_calls_and_its_specialists(track):
     await specialists(track, "a")
     (asker,) = await working(track, "asker")
@@ -135,7 +141,7 @@ async def an_asker_pays_for_its_own_calls_and_its_specialists(track):
     assert (request.usage.tokens, request.reserved.tokens) == (12, 0)
 
 
-@race
+@race(TREE)
 async def two_askers_both_get_a_place_with_one_pod(track):
     await specialists(track, "a")
     one, two = await working(track, "one", "two")
@@ -144,7 +150,7 @@ async def two_askers_both_get_a_place_with_one_pod(track):
     assert len(await track.find(Pod, process="a")) == 1
 
 
-@race
+@race(TREE)
 async def an_ask_does_not_outlive_its_asker(track):
     await specialists(track, "a")
     (asker,) = await working(track, "asker")
@@ -157,7 +163,7 @@ async def an_ask_does_not_outlive_its_asker(track):
     assert await track.find(Request, role=Role.ASK, finished_at=None) == []
 
 
-@race
+@race(NAMESPACE)
 async def a_cycle_that_two_asks_close_together_is_broken(track):
     """In a cycle of four, the two write no row in common."""
     await specialists(track, *"abcd")
@@ -169,12 +175,13 @@ async def a_cycle_that_two_asks_close_together_is_broken(track):
     assert [request.outcome.reason for request in await track.find(Request, finished_at=SET)] == [Reason.DEADLOCK]
 
 
-def leave_out_the_lock(monkeypatch):
-    script = session.Session.script
-    monkeypatch.setattr(postgres._Run, "_claim", lambda _: None)
+def leave_out(monkeypatch, omitted):
+    covers, preload = locks.covers, link._Attempt.preload
     monkeypatch.setattr(
-        session.Session, "script", lambda self, sql: script(self, sql.replace("REPEATABLE READ", "READ COMMITTED"))
+        locks, "covers", lambda has, lock, **how: lock.startswith(omitted) or covers(has, lock, **how)
     )
+    if omitted in (TREE, NAMESPACE):  # which the first lookup takes
+        monkeypatch.setattr(link._Attempt, "preload", lambda *args, locking: preload(*args, locking=False))
 
 
 @pytest.fixture
@@ -197,11 +204,11 @@ async def test_with_the_lock(track, scene, way):
     await track.run((invariants.check, invariants.History()))
 
 
-@pytest.mark.parametrize("scene", RACES)
+@pytest.mark.parametrize("scene", [scene for scene, lock in RACES.items() if lock])
 async def test_without_the_lock_it_is_not_so(track, scene, monkeypatch):
     steps = scene(track)
     operations = await anext(steps)
-    leave_out_the_lock(monkeypatch)
+    leave_out(monkeypatch, RACES[scene])
     results = await track.side_by_side(*operations)
     with pytest.raises(AssertionError):
         await conclude(steps, results)

@@ -101,9 +101,10 @@ async def test_a_writer_reads_the_clock_after_its_wait_and_readers_never_wait(re
 
     def hold(tx):
         add("a")(tx)
+        tx.flush()
         holding.set()
         bridge.wait(go_on.wait())
-        raise ValueError("so the waiter's snapshot is still current")
+        raise ValueError("nothing is kept")
 
     held = asyncio.create_task(run(holder, hold))
     await holding.wait()
@@ -116,19 +117,20 @@ async def test_a_writer_reads_the_clock_after_its_wait_and_readers_never_wait(re
     assert float((await waiting).body) > released
 
 
-@pytest.mark.parametrize("where", ["between statements", "within a statement"])
+@pytest.mark.parametrize("where", ["before its writes", "between statements", "within a statement"])
 async def test_a_frozen_replica_loses_the_lock_and_starts_over_when_it_thaws(replica, monkeypatch, where):
     frozen, other = await replica(), await replica()
-    await run(other, add("n", "0"))
     monkeypatch.setattr(session, "SILENCE", 0.3)
+    await run(other, add("n", "0"))
     is_frozen, thaw = asyncio.Event(), asyncio.Event()
 
     def freeze(tx):
         number = increment(tx)
-        tx.flush()
-        if not thaw.is_set():
+        if where != "before its writes":
+            tx.flush()
+        if tx.held and not thaw.is_set():
             if where == "within a statement":  # the server has parsed it, and waits for the rest
-                bridge.wait(frozen._session.driver.prepare("SELECT 1"))
+                bridge.wait(frozen.links[-1].session.driver.prepare("SELECT 1"))
             is_frozen.set()
             bridge.wait(thaw.wait())
         return number
@@ -241,8 +243,8 @@ from procfab.store.opening import open_store
 async def main():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # as good as a drain that never ends
     store = await open_store(StoreSettings(postgresUrlFile=sys.argv[1]))
-    await store.transact(lambda tx: tx.query("DROP TABLE store, receipts"), print)
-    await store.transact(lambda tx: tx.query("SELECT id FROM store"), print)
+    await store.transact(lambda tx: tx.query("UPDATE store SET id = 'another'"), print)
+    await store.transact(lambda tx: tx.query("SELECT pg_terminate_backend(pg_backend_pid())"), print)
 
 asyncio.run(main())
 """

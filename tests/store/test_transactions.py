@@ -5,7 +5,7 @@ import pytest
 from procfab.model.records import Payload, SpendBucket
 from procfab.store import queries
 from procfab.store.connection import StoreError
-from procfab.store.transaction import Compare
+from procfab.store.filters import Compare
 from tests.support.stores import add, ids, run
 
 
@@ -89,19 +89,30 @@ async def test_what_the_database_cannot_hold_fails_only_its_own_transaction(stor
     assert await ids(store) == ["a", "c"]
 
 
-async def test_transactions_run_and_are_announced_in_the_order_of_their_arrival(store):
-    def append(number):
-        def change(tx):
-            tx.load(Payload, "a").body += f"{number},"
-            return number
+async def test_each_of_many_transactions_sees_those_before_it_and_is_announced_once(store):
+    def increment(tx):
+        payload = tx.load(Payload, "a")
+        payload.body = str(int(payload.body) + 1)
+        return int(payload.body)
 
-        return change
-
-    await run(store, add("a"))
+    await run(store, add("a", "0"))
     announced = []
-    await asyncio.gather(*(store.transact(append(number), announced.append) for number in range(100)))
-    assert announced == list(range(100))
-    assert await run(store, lambda tx: tx.load(Payload, "a").body) == "".join(f"{n}," for n in range(100))
+    await asyncio.gather(*(store.transact(increment, announced.append) for _ in range(100)))
+    assert sorted(announced) == list(range(1, 101))
+
+
+async def test_a_callers_next_transaction_follows_one_that_it_was_cancelled_in(store):
+    async def add_and_undo(id):
+        try:
+            await run(store, add(id))
+        finally:
+            return await run(store, lambda tx: tx.exists(Payload, id=id))  # noqa: B012
+
+    callers = [asyncio.create_task(add_and_undo(str(number))) for number in range(20)]
+    await asyncio.sleep(0)
+    for caller in callers:
+        caller.cancel()
+    assert all(await asyncio.gather(*callers))
 
 
 async def test_a_commit_is_announced_even_if_its_caller_has_gone(store):

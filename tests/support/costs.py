@@ -17,13 +17,17 @@ class _Counting:
         self.statements += 1
         return self.connection.execute(sql, parameters)
 
+    def write(self, statements):
+        self.statements += len({sql for sql, _ in statements})
+        self.connection.write(statements)
+
 
 @contextmanager
 def costs(world):
     """Yields a list, which gets a `Cost` for each transaction."""
     found, transact = [], world.store.transact
 
-    def counted(change, committed):
+    def counted(change, committed, **options):
         def count(tx):
             tx._connection = counting = _Counting(tx._connection)
             result = change(tx)
@@ -31,7 +35,7 @@ def costs(world):
             found.append(Cost(counting.statements, tx.cost))
             return result
 
-        return transact(count, committed)
+        return transact(count, committed, **options)
 
     world.store.transact = counted
     try:

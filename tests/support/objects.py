@@ -6,7 +6,7 @@ from procfab.kernel.query import statuses
 from procfab.kube import manifests
 from procfab.model.records import Process, Request
 from procfab.rules import conditions
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 
 
 async def objects_of(world):

@@ -117,38 +117,43 @@ class Track(AsyncExitStack):
         return await asyncio.gather(*racers)
 
     async def overtaking(self, first, second):
-        """The first runs and commits after the second has begun to read."""
-        go_on = asyncio.Event()
+        """The second has read all, with the locks that it took as it went. The first then gets as far as it can."""
+        go_on, at_once = asyncio.Event(), asyncio.Event()
+        at_once.set()
         try:
             slow = await self._start(2, second, go_on, stops_early=True)
-            result = await self.kernels[1].run(*first)
+            fast = await self._start(1, first, at_once)
+            while not (fast.done() or await self._waits_for_a_lock(self.stores[1])):
+                await asyncio.sleep(0.005)
         finally:
             go_on.set()
-        return result, await slow
+        return await asyncio.gather(fast, slow)
 
     async def _start(self, number, operation, go_on, stops_early=False):
         store, arrived = self.stores[number], asyncio.Event()
 
         def stop(tx):
-            tx.query("SELECT id FROM store")
             arrived.set()
             bridge.wait(go_on.wait())
 
         def held(change, tx):
-            if stops_early:
-                stop(tx)
             result = change(tx)
+            if not stops_early and tx.changed:
+                tx.check()  # so it stands still with its locks
             stop(tx)
             return result
 
-        store.transact = lambda change, committed: type(store).transact(store, partial(held, change), committed)
+        def transact(change, committed, **options):
+            return type(store).transact(store, partial(held, change), committed, **options)
+
+        store.transact = transact
         racer = asyncio.create_task(self.kernels[number].run(*operation))
         while not (arrived.is_set() or racer.done() or await self._waits_for_a_lock(store)):
             await asyncio.sleep(0.005)
         return racer
 
     async def _waits_for_a_lock(self, store):
-        if store._session is None:
+        if (session := store.links[-1].session) is None:
             return False
-        question = "SELECT cardinality(pg_blocking_pids(?))", store._session.driver.get_server_pid()
+        question = "SELECT cardinality(pg_blocking_pids(?))", session.driver.get_server_pid()
         return bool((await self.run([lambda work: work.tx.query(*question)]))[0][0])

@@ -1,6 +1,7 @@
 """A network between a store and its PostgreSQL, which a test can break."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 
@@ -10,10 +11,10 @@ class Wire:
     def __init__(self, server, folder):
         self.folder = folder
         self.is_down = False
-        self.at_commit = None  # for the next COMMIT: "lose it", "lose its answer" or "delay it"
+        self.at_commit = None  # for the next commit: "lose it", "lose its answer" or "delay it"
         self.stays_down = False  # after that
         self.broke = asyncio.Event()
-        self.deliver = asyncio.Event()  # the delayed COMMIT
+        self.deliver = asyncio.Event()  # the delayed commit
         self._server = server
         self._tasks = set()
 
@@ -33,12 +34,16 @@ class Wire:
         else:
             self._tasks.add(asyncio.create_task(self._carry(reader, writer)))
 
+    def _is_commit(self, data):
+        """The statement that binds a receipt's writer, whose name ends with its number in the pool."""
+        return data.startswith(b"B") and len(re.findall(rb"[0-9a-f]{12}/\d", data)) == 1
+
     async def _carry(self, client, to_client):
         server, to_server = await asyncio.open_unix_connection(self._server.socket)
         answers = asyncio.create_task(_copy(server, to_client))
         try:
             while (data := await client.read(2**16)) and not self.is_down:
-                if self.at_commit and b"COMMIT\0" in data:
+                if self.at_commit and self._is_commit(data):
                     fault, self.at_commit, self.is_down = self.at_commit, None, self.stays_down
                     answers.cancel()
                     to_client.close()

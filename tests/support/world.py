@@ -25,8 +25,8 @@ from procfab.model.process import ProcessSpec
 from procfab.model.records import Entry, Pod, Process, Request
 from procfab.model.values import BadValue
 from procfab.rules import failure
+from procfab.store.filters import SET, at_most
 from procfab.store.sqlite import SqliteStore
-from procfab.store.transaction import SET, at_most
 from procfab_worker import protocol
 from procfab_worker.runtime import Worker
 from tests.support.settings import settings

@@ -17,6 +17,9 @@ drainSeconds: {{ .Values.drainSeconds | default 120 | int }}
 store:
   {{- if (.Values.store.postgres).secret }}
   postgresUrlFile: /etc/procfab-postgres/{{ .Values.store.postgres.key | default "url" }}
+  {{- with .Values.store.postgres.connections }}
+  connections: {{ int . }}
+  {{- end }}
   {{- else }}
   path: /var/lib/procfab/store.db
   {{- end }}

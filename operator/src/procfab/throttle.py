@@ -102,7 +102,7 @@ class Throttle:
 
 class Throttles:
     def __init__(self, limits: Bounds, clock: Callable[[], float] = time.monotonic) -> None:
-        self.refusals = Counter(workers=0, callers=0, strangers=0, connections=0, bodyMemory=0)
+        self.refusals = Counter(workers=0, callers=0, strangers=0, connections=0, bodyMemory=0, store=0)
         self.workers = Throttle("workers", limits.workers, self.refusals, clock)
         self.callers = Throttle("callers", limits.callers, self.refusals, clock)
         self.strangers = Throttle("strangers", limits.strangers, self.refusals, clock)

@@ -23,7 +23,7 @@ from procfab.model.fields import Name, explain
 from procfab.model.refusals import NotFound
 from procfab.model.values import MAX_VALUE_BYTES
 from procfab.services.backend import Backend
-from procfab.throttle import Throttles
+from procfab.throttle import Throttled, Throttles
 
 _SWEEP_EVERY = 60.0
 _CALLS_FOR_A_DENIAL = 50  # a no is not remembered, so each costs a call to the API server
@@ -45,6 +45,9 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
             except Problem:
                 throttles.callers.charge(user["username"], _CALLS_FOR_A_DENIAL)
                 raise
+            if backend.kernel.is_overloaded(namespace):
+                throttles.refusals["store"] += 1
+                raise Throttled("the store is behind with this namespace's calls; try again")
             call = ApiCall(backend, http, user["username"], namespace, name, _query(route, http), throttles.refusals)
             with lanes.within(namespace):
                 await stagger()

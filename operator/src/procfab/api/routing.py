@@ -122,7 +122,7 @@ class ApiCall(Generic[Q]):
             rest: Document = [Deferred(partial(page, end, goes_on or bool(items)))] if end < len(ids) else []
             return listed(items, goes_on=goes_on) + rest
 
-        first = await self.kernel.run(partial(page, 0, False)) if ids else []
+        first = await self.kernel.read(partial(page, 0, False)) if ids else []
         plain = {name: value for name, value in more.items() if value is not None}
         return await self.send(json_object(plain, items=[b"[", *first, b"]"]))
 

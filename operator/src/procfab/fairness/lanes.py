@@ -20,6 +20,11 @@ def of_heartbeats(namespace: str) -> str:
     return f"{namespace}/heartbeats"
 
 
+def is_a_tenants(lane: str) -> bool:
+    """Its heartbeats go on when it does nothing, so they do not count."""
+    return lane != "" and "/" not in lane
+
+
 @contextmanager
 def within(lane: str) -> Iterator[None]:
     """Tasks that are started in the block stay in the lane."""

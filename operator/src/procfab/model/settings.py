@@ -13,9 +13,13 @@ from procfab.model.network import EgressRule
 _NEVER_GRANTED = {"escalate", "bind", "impersonate", "approve"}
 
 
+CONNECTIONS = 10
+
+
 class StoreSettings(Model):
     path: Path | None = None  # of the SQLite file
     postgres_url_file: Path | None = None
+    connections: Positive = CONNECTIONS
     maintenance: bool = False
 
     @model_validator(mode="after")

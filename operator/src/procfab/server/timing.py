@@ -22,9 +22,12 @@ class TimedStore:
         self.errors = Counter("procfab_store_errors", "Transactions that the store could not commit.", registry=None)
         self._store = store
 
-    async def transact(self, change: Change[T], committed: Callable[[T], None]) -> T:
+    async def transact(self, change: Change[T], committed: Callable[[T], None], *, only_reads: bool = False) -> T:
         with self.latency.time(), self.errors.count_exceptions(StoreError):
-            return await self._store.transact(change, committed)
+            return await self._store.transact(change, committed, only_reads=only_reads)
+
+    def is_overloaded(self, lane: str) -> bool:
+        return self._store.is_overloaded(lane)
 
     async def close(self) -> None:
         await self._store.close()

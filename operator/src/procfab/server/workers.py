@@ -56,7 +56,8 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
 
     async def call(request: web.Request) -> web.StreamResponse:
         async with bodies.room(request, service.kernel.memory, throttle.refusals):
-            reply = await service.call(request[_POD_IDENTITY], request.match_info["call"], await bodies.read(request))
+            name, then_next = request.match_info["call"], request.query_string == "next"
+            reply = await service.call(request[_POD_IDENTITY], name, await bodies.read(request), then_next=then_next)
         return await streaming.reply(service.kernel, request, reply)
 
     app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])

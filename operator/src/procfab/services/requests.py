@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 from collections.abc import AsyncIterator
+from functools import partial
 
 from procfab.fairness.pacing import paced
 from procfab.kernel.commands import messages
@@ -60,14 +61,15 @@ async def wait(backend: Backend, report: RequestReport, seconds: float) -> Reque
 
     async def has_ended() -> bool:
         nonlocal report
-        report = await backend.kernel.run(reports.of_request, report.request.id)
+        report = ended[-1] if ended else await backend.kernel.run(reports.of_request, id)
         return report.phase.final
 
     if seconds and not report.phase.final:
-        first = min(seconds, _FIRST_LOOK)
-        await backend.wakeups.pause(report.request.id, first)
-        if not await backend.wakeups.poll(report.request.id, has_ended, seconds - first):
-            await has_ended()
+        id, first = report.request.id, min(seconds, _FIRST_LOOK)
+        with backend.kernel.handovers.expect(id, partial(reports.of_request, id=id)) as ended:
+            await backend.wakeups.pause(id, first)
+            if not await backend.wakeups.poll(id, has_ended, seconds - first):
+                await has_ended()
     return report
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from procfab.model.records import Record
-from procfab.store.transaction import Transaction, one_of
+from procfab.store.filters import one_of
+from procfab.store.transaction import Transaction
 
 ROWS = 400
 _BYTES = 2**20  # a batch ends with the row that passes this

@@ -1,4 +1,4 @@
-"""Messages between the operators that share a PostgreSQL store. One arrives only if its transaction commits."""
+"""Messages between the operators that share a PostgreSQL store."""
 
 import asyncio
 import logging
@@ -22,8 +22,8 @@ class Channel:
         self._name = f"procfab-{store}"  # stores can share a database
         self._is_lost = False
 
-    def send(self, tx: Transaction, message: str) -> None:
-        tx.query("SELECT pg_notify(?, ?)", self._name, message)
+    def send(self, tx: Transaction, messages: list[str]) -> None:
+        tx.query("SELECT count(pg_notify(?, message)) FROM unnest(?::text[]) message", self._name, messages, under=None)
 
     async def listen(self, hear: Callable[[str], None], connected: Callable[[], None]) -> None:
         """Runs until cancelled. What was sent before a call of `connected` may have been lost."""

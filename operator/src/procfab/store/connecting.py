@@ -18,7 +18,7 @@ Driver: TypeAlias = "asyncpg.Connection[Any]"
 
 CONNECT_TIMEOUT = 5.0
 _NOTIFICATION_TIME = 1.0
-_PREPARED = 1024  # statements
+_PREPARED = 256  # statements, whose plans take the server's memory
 
 # What a lost connection, or a server in trouble, raises.
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)

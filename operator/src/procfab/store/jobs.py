@@ -1,61 +1,27 @@
-"""Transactions that wait their turn. Lanes take turns, each in the order of its arrivals, and a batch shares a commit.
+"""SQLite's transactions, which run one after another. A batch of them shares a commit.
 
 A batch ends once it has cost enough, so a job waits for one batch and one job of each other lane, whatever their
-backlogs. A call is several jobs in a row, though. So while others have been at work lately, one lane may fill only part
-of a batch. And lanes that have had a costly job lately join no other's batch, and all rest after each such job for as
-long again. The others' calls get through in the gaps.
+backlogs. A call is several jobs in a row, though. So while other tenants have been at work lately, one lane may fill
+only part of a batch. And lanes that have had a costly job lately join no other's batch, and all rest after each
+such job for as long again. The others' calls get through in the gaps.
 """
 
 import asyncio
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import dataclass
-from typing import Any
 
 from procfab.fairness import lanes
 from procfab.store.base import Change, T
-from procfab.store.connection import Connection
-from procfab.store.transaction import Transaction
+from procfab.store.queue import Job, Queue
 
 _MAX_JOBS = 32
-_MAX_COST = 400  # bounds how long the event loop goes unserved, and how long other replicas wait
+_MAX_COST = 600  # bounds how long the event loop goes unserved
 _MAX_COST_IN_COMPANY = 100  # of one lane's jobs
 _COSTLY = 120
-_COST_OF_A_CALL = 10  # what its caller does on the event loop before and after a job
 _LATELY = 5.0
 _LONGEST_REST = 1.0  # a longer commit was waiting for the database
-
-
-@dataclass(eq=False)
-class Job:
-    change: Change[Any]
-    committed: Callable[[Any], None]
-    reply: asyncio.Future[Any]
-    lane: str
-    cost: int = 0
-    value: Any = None
-    error: Exception | None = None
-
-    def run(self, connection: Connection) -> None:
-        tx = Transaction(connection)
-        try:
-            self.value = self.change(tx)
-            tx.flush()
-        finally:
-            self.cost = tx.cost + _COST_OF_A_CALL
-            tx.close()
-
-    def answer(self) -> None:
-        if self.error is None:
-            asyncio.get_running_loop().call_soon(self.committed, self.value)
-        if self.reply.cancelled():
-            return
-        if self.error is None:
-            self.reply.set_result(self.value)
-        else:
-            self.reply.set_exception(self.error)
 
 
 class Batch:
@@ -76,19 +42,20 @@ class Jobs:
     def __init__(self, commit: Callable[[Batch], Awaitable[None]]) -> None:
         """`commit` gives each job of a batch its value or its error."""
         self._commit = commit
-        self._waiting: OrderedDict[str, deque[Job]] = OrderedDict()
+        self.waiting = Queue()
         self._costly: dict[str, float] = {}  # lanes, and when each last had a costly job
         self._rest_until = 0.0
-        self._latest: OrderedDict[str, float] = OrderedDict()  # the two lanes that submitted last, and when
+        self._latest: OrderedDict[str, float] = OrderedDict()  # the two tenants that submitted last, and when
         self._has_arrival = asyncio.Event()
         self._writer: asyncio.Task[None] | None = None
 
     async def submit(self, change: Change[T], committed: Callable[[T], None]) -> T:
         loop, lane = asyncio.get_running_loop(), lanes.current()
         reply: asyncio.Future[T] = loop.create_future()
-        self._waiting.setdefault(lane, deque()).append(Job(change, committed, reply, lane))
-        self._latest.pop(lane, None)
-        self._latest[lane] = loop.time()
+        self.waiting.put(Job(change, committed, reply, lane))
+        if lanes.is_a_tenants(lane):
+            self._latest.pop(lane, None)
+            self._latest[lane] = loop.time()
         if len(self._latest) > 2:
             self._latest.popitem(last=False)
         self._has_arrival.set()
@@ -96,22 +63,16 @@ class Jobs:
             self._writer = asyncio.create_task(self._write(), context=Context())
         return await reply
 
-    def refuse_waiting(self, error: Callable[[], Exception]) -> None:
-        while self._waiting:
-            for job in self._waiting.popitem(last=False)[1]:
-                job.error = error()
-                job.answer()
-
     async def drain(self) -> None:
         if self._writer:
             await asyncio.wait([self._writer])
 
     async def _write(self) -> None:
         clock = asyncio.get_running_loop().time
-        while self._waiting:
+        while self.waiting.lanes:
             began = clock()
             self._costly = {lane: at for lane, at in self._costly.items() if at > began - _LATELY}
-            if first := self._take(lambda lane: lane not in self._costly or clock() >= self._rest_until):
+            if first := self.waiting.take(lambda lane: lane not in self._costly or clock() >= self._rest_until):
                 await self._commit(batch := Batch(self._take_another, first))
                 for job in batch.jobs:
                     job.answer()
@@ -125,22 +86,13 @@ class Jobs:
                     async with asyncio.timeout_at(self._rest_until):
                         await self._has_arrival.wait()
 
-    def _take(self, may_go: Callable[[str], bool]) -> Job | None:
-        lane = next(filter(may_go, self._waiting), None)
-        if lane is None:
-            return None
-        job = (jobs := self._waiting.pop(lane)).popleft()
-        if jobs:
-            self._waiting[lane] = jobs
-        return job
-
     def _take_another(self, done: list[Job]) -> Job | None:
         lane = done[-1].lane
         is_full = len(done) >= _MAX_JOBS or sum(job.cost for job in done) >= _MAX_COST
         has_had_its_share = sum(job.cost for job in done if job.lane == lane) >= _MAX_COST_IN_COMPANY
         if is_full or (has_had_its_share and self._has_company(lane)):
             return None
-        return self._take(lambda other: other not in self._costly or other == done[0].lane)
+        return self.waiting.take(lambda other: other not in self._costly or other == done[0].lane)
 
     def _has_company(self, lane: str) -> bool:
         since = asyncio.get_running_loop().time() - _LATELY

@@ -18,7 +18,7 @@ async def open_store(settings: StoreSettings) -> Store:
     while True:
         try:
             if url_file := settings.postgres_url_file:
-                return postgres.PostgresStore(url_file, await postgres.prepare(url_file), _stop)
+                return postgres.PostgresStore(url_file, await postgres.prepare(url_file), _stop, settings.connections)
             assert settings.path
             return SqliteStore(settings.path)
         except StoreBusy as error:

@@ -3,7 +3,16 @@
 from collections.abc import Collection
 from typing import Any
 
-from procfab.store.transaction import Compare, Transaction, one_of
+from procfab.model.records import SpendBucket
+from procfab.store import locks
+from procfab.store.filters import Compare, one_of
+from procfab.store.transaction import Transaction
+
+_AMOUNTS = ("tokens", "picodollars", "reserved_tokens", "reserved_picodollars")
+_ADD_SPEND = (
+    f"INSERT INTO tallies (id, contract, minute, {', '.join(_AMOUNTS)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{each} = tallies.{each} + excluded.{each}' for each in _AMOUNTS)}"
+)
 
 # Filters, each for the column that its comment names. The subqueries look at one row's relatives, by an index.
 WITHOUT_LIVING_CHILDREN = Compare(  # a request's id
@@ -61,11 +70,12 @@ def answered_with_living_hooks(tx: Transaction, process: str) -> int:
         "SELECT count(DISTINCT r.id) FROM processes p JOIN requests r ON r.id = p.parent_request"
         " WHERE p.parent = ? AND p.finished_at IS NULL AND r.finished_at IS NOT NULL AND p.ending IS NULL",
         process,
+        under=None,
     )
     return int(count)
 
 
-def asks_from_the_asked(tx: Transaction, specialist: str) -> list[Any]:
+def asks_from_the_asked(tx: Transaction, namespace: str, specialist: str) -> list[Any]:
     """Its open asks that come from the tree of a process that has open asks itself, each with that process."""
     return tx.query(
         "SELECT ask.id, root.process FROM requests ask"
@@ -74,6 +84,7 @@ def asks_from_the_asked(tx: Transaction, specialist: str) -> list[Any]:
         " AND EXISTS"
         " (SELECT 1 FROM requests WHERE process = root.process AND finished_at IS NULL AND parent IS NOT NULL)",
         specialist,
+        under=locks.namespace(namespace),
     )
 
 
@@ -84,6 +95,7 @@ def children_named(tx: Transaction, namespace: str, names: Collection[str], requ
         "SELECT name, id, finished_at, parent_request, parent_epoch, role FROM processes"
         f" WHERE namespace = ? AND name {among.sql}",
         *(namespace, *names),
+        under=None,
     )
     return [tuple(row)[:3] for row in rows if tuple(row)[3:] == (request, epoch, "child")]
 
@@ -94,12 +106,13 @@ def sizes_of_exits(tx: Transaction, children: Collection[str]) -> dict[str, int]
         "SELECT p.id, length(p.cause) + coalesce(r.result_bytes, 0) FROM processes p"
         f" LEFT JOIN requests r ON r.id = p.last_answered AND p.phase = 'Succeeded' WHERE p.id {among.sql}",
         *children,
+        under=None,
     )
     return dict(rows)
 
 
 def small_alarm(tx: Transaction, event: str, most: int) -> bytes | None:
-    rows = tx.query("SELECT CAST(body AS BLOB) FROM events WHERE id = ? AND length(body) <= ?", event, most)
+    rows = tx.query("SELECT CAST(body AS BLOB) FROM events WHERE id = ? AND length(body) <= ?", event, most, under=None)
     return rows[0][0] if rows else None
 
 
@@ -118,6 +131,7 @@ def outcomes(tx: Transaction, turn: str, after: int, until: int, limit: int, mos
         "SELECT id, effect_key, finish_order, outcome_size, CASE WHEN outcome_size <= ? THEN CAST(outcome AS BLOB) END"
         " FROM journal WHERE turn = ? AND finish_order > ? AND finish_order <= ? ORDER BY finish_order LIMIT ?",
         *(most, turn, after, until, limit),
+        under=None,
     )
 
 
@@ -128,11 +142,13 @@ def output_chunks(tx: Transaction, request: str, after: int, limit: int, most: i
         f"SELECT id, position, {size}, CASE WHEN {size} <= ? THEN CAST(text AS BLOB) END FROM pieces"
         " WHERE request = ? AND void = ? AND position > ? ORDER BY position LIMIT ?",
         *(most, request, False, after, limit),
+        under=None,
     )
 
 
 def output_text(tx: Transaction, chunk: str) -> bytes | None:
-    return next((text for (text,) in tx.query("SELECT CAST(text AS BLOB) FROM pieces WHERE id = ?", chunk)), None)
+    rows = tx.query("SELECT CAST(text AS BLOB) FROM pieces WHERE id = ?", chunk, under=None)
+    return next((text for (text,) in rows), None)
 
 
 def spent_outcomes(tx: Transaction, process: str, open_turn: str | None, limit: int) -> list[Any]:
@@ -142,6 +158,7 @@ def spent_outcomes(tx: Transaction, process: str, open_turn: str | None, limit: 
         " (once = ? OR NOT EXISTS (SELECT 1 FROM requests WHERE id = journal.request AND finished_at IS NULL))"
         " ORDER BY turn LIMIT ?",  # or SQLite passes over all the lines that have no outcome, by another index
         *(process, open_turn or "", False, limit),
+        under=None,
     )
 
 
@@ -171,6 +188,7 @@ def forgettable_processes(tx: Transaction, limit: int) -> list[str]:
         " LIMIT ?",
         True,
         limit,
+        under=None,
     )
     return [id for (id,) in rows]
 
@@ -188,6 +206,7 @@ def forgettable_requests(tx: Transaction, role: str, since: float, until: float,
         since,
         until,
         limit,
+        under=None,
     )
     return [id for (id,) in rows]
 
@@ -199,6 +218,7 @@ def loose_notes(tx: Transaction, until: float, limit: int) -> list[str]:
         " AND EXISTS (SELECT 1 FROM processes WHERE id = j.process AND finished_at IS NULL) LIMIT ?",
         until,
         limit,
+        under=None,
     )
     return [id for (id,) in rows]
 
@@ -210,5 +230,11 @@ def spent_since(tx: Transaction, contract: str, time: float) -> list[int]:
         " WHERE contract = ? AND minute > ?",
         contract,
         time,
+        under=None,
     )
     return [int(each or 0) for each in sums]
+
+
+def add_spend(tx: Transaction, bucket: str, contract: str, minute: float, *amounts: int) -> None:
+    """The amounts are those of `spent_since`. It reads nothing, so the calls of a contract need no lock in common."""
+    tx.hold(SpendBucket, bucket, _ADD_SPEND, bucket, contract, minute, *amounts)

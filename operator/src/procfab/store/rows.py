@@ -23,16 +23,28 @@ class Layout(Generic[R]):
         self._decoders: dict[str, Convert] = {}
         self.columns = [field.name for field in dataclasses.fields(record)]
         self._large = {field.name for field in dataclasses.fields(record) if field.type in (bytes, bytes | None)}
-        self._loaded = [column for column in self.columns if column not in self._large]
+        self.loaded = [column for column in self.columns if column not in self._large]
         for field in dataclasses.fields(record):
             if converters := _converters(field.type):
                 self._encoders[field.name], self._decoders[field.name] = converters
-        self.select = f"SELECT {', '.join(self._loaded)} FROM {record.table}"
-        self.insert = f"INSERT INTO {record.table} ({', '.join(self.columns)}) VALUES "
-        self.row = f"({', '.join(map(self.placeholder, self.columns))})"
+        self.select = f"SELECT {', '.join(self.loaded)} FROM {record.table}"
+        row = ", ".join(map(self._placeholder, self.columns))
+        self.insert = f"INSERT INTO {record.table} ({', '.join(self.columns)}) VALUES ({row})"
+        self.delete = f"DELETE FROM {record.table} WHERE id = ?"
+        self.update = lru_cache(maxsize=512)(self._update)
 
-    def placeholder(self, column: str) -> str:
+    def _update(self, columns: tuple[str, ...]) -> str:
+        return f"UPDATE {self._record.table} SET " + ", ".join(f"{c} = {self._placeholder(c)}" for c in columns)
+
+    def _placeholder(self, column: str) -> str:
         return "CAST(? AS TEXT)" if column in self._large else "?"
+
+    def values(self, record: R, columns: Sequence[str]) -> list[object]:
+        fields, encoders = record.__dict__, self._encoders
+        return [
+            value if (value := fields[column]) is None or column not in encoders else encoders[column](value)
+            for column in columns
+        ]
 
     def encode(self, column: str, value: object) -> object:
         encoder = self._encoders.get(column)
@@ -41,7 +53,7 @@ class Layout(Generic[R]):
     def decode(self, row: Sequence[object]) -> R:
         record = object.__new__(self._record)
         fields = record.__dict__
-        fields.update(zip(self._loaded, row, strict=True))
+        fields.update(zip(self.loaded, row, strict=True))
         for column, decoder in self._decoders.items():
             if fields[column] is not None:
                 fields[column] = decoder(fields[column])

@@ -13,22 +13,23 @@ from procfab.store.bridge import wait
 from procfab.store.connecting import CONNECT_TIMEOUT, Driver, connect
 from procfab.store.connection import StoreBusy, StoreError
 
-SILENCE = 5.0  # how long a replica may stand still inside a transaction before the server ends it
+SILENCE = 5.0  # how long a replica may stand still with locks before its session is ended
 WRITERS, _OPERATORS = 1, 2  # advisory locks
 
 _SETTINGS = """
     SET jit = off;
+    SET extra_float_digits = 1;  -- with fewer, a time in JSON is rounded
     SET enable_seqscan = off;  -- a plan made while a table was empty is kept after it has grown
     SET tcp_keepalives_idle = 10;
     SET tcp_keepalives_interval = 5;
     SET tcp_keepalives_count = 3;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-# The server's own limit misses a replica that stands still in the middle of a statement, or of reading its rows.
+# The server's own limit misses a replica that stands still before its BEGIN, or in the middle of a statement.
 _EVICT = """
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND datname = current_database() AND classid::int = ? AND objid::int = ?
-    AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)
+    AND pid <> pg_backend_pid() AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)
 """
 
 
@@ -39,29 +40,42 @@ class Session:
         self.driver = driver
         self.timeout = timeout
         self.schema = schema  # advisory locks are keyed by it, so that stores can share a database
+        attending = f"({schema}, {_OPERATORS})"
+        # Gives up all its locks but the one by which it attends, which the transaction holds meanwhile.
+        self.unlocking = (
+            f"SELECT pg_advisory_xact_lock_shared{attending}, pg_advisory_unlock_all(),"
+            f" pg_advisory_lock_shared{attending}"
+        )
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return wait(self.driver.fetch(translate(sql), *parameters, timeout=self.timeout))
+
+    def execute_many(self, sql: str, rows: list[Sequence[object]]) -> None:
+        wait(self.driver.executemany(translate(sql), rows, timeout=self.timeout))
 
     def script(self, sql: str) -> str:
         """Runs statements that have no parameters in one round trip, and returns the last one's status."""
         return wait(self.driver.execute(sql, timeout=self.timeout))
 
     def begin_alone(self) -> None:
-        """Waits for the writers' lock. Each later statement sees all that its earlier holders committed."""
+        """Waits for the whole store's lock. Each later statement sees all that its earlier holders committed."""
         begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{SILENCE + 1}s'"
         try:
             self.script(f"{begin}; SELECT pg_advisory_xact_lock({self.schema}, {WRITERS})")
         except asyncpg.LockNotAvailableError:
             self.script("ROLLBACK")
-            self.execute(_EVICT, [self.schema, WRITERS, SILENCE])
+            self.evict_the_silent()
             raise
+
+    def evict_the_silent(self) -> None:
+        """Ends the sessions that stand still with locks. Whoever has any shares the store's."""
+        self.execute(_EVICT, [self.schema, WRITERS, SILENCE])
 
     def attend(self) -> None:
         """As an operator, for as long as the connection lasts."""
         if not self.execute(f"SELECT pg_try_advisory_lock_shared(?, {_OPERATORS})", [self.schema])[0][0]:
             raise StoreBusy("the store is being restored")
-        self.script(f"SET idle_in_transaction_session_timeout = '{SILENCE}s'")
+        self.script(f"SET idle_in_transaction_session_timeout = '{SILENCE}s'; SET lock_timeout = '{SILENCE + 1}s'")
 
     def exclude_operators(self) -> None:
         if not self.execute(f"SELECT pg_try_advisory_lock(?, {_OPERATORS})", [self.schema])[0][0]:
@@ -76,7 +90,7 @@ async def open_session(url_file: Path, timeout: float | None = None, *, only_rea
     driver = await connect(url_file, only_reads=only_reads)
     try:
         await driver.execute(_SETTINGS, timeout=CONNECT_TIMEOUT)
-        await driver.set_type_codec("text", schema="pg_catalog", encoder=_escape, decoder=_unescape)
+        await driver.set_type_codec("text", schema="pg_catalog", encoder=_escape, decoder=unescape)
         ((schema, encoding),) = await driver.fetch(
             "SELECT (SELECT oid::int FROM pg_namespace WHERE nspname = current_schema()),"
             " current_setting('server_encoding')",
@@ -108,5 +122,5 @@ def _escape(text: str) -> str:
     return str.replace(text, "\x01", "\x01\x02").replace("\x00", "\x01\x01")
 
 
-def _unescape(text: str) -> str:
+def unescape(text: str) -> str:
     return text.replace("\x01\x01", "\x00").replace("\x01\x02", "\x01") if "\x01" in text else text

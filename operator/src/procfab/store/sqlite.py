@@ -14,12 +14,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from procfab.store.base import T
-from procfab.store.connection import StoreBusy, StoreError
-from procfab.store.jobs import Batch, Job, Jobs
+from procfab.store.base import Change, T
+from procfab.store.connection import Statement, StoreBusy, StoreError
+from procfab.store.jobs import Batch, Jobs
+from procfab.store.queue import Job
 from procfab.store.schema import migrate, require_known
 from procfab.store.transaction import Transaction
 
+_COST_OF_A_CALL = 10  # what its caller does on the event loop before and after a job
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)  # the second, when the WAL's index cannot be made
 
 
@@ -79,8 +81,15 @@ class SqliteStore:
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self._db.execute(sql, parameters).fetchall()
 
-    async def transact(self, change: Callable[[Transaction], T], committed: Callable[[T], None]) -> T:
+    def write(self, statements: list[Statement]) -> None:
+        for sql, parameters in statements:
+            self._db.execute(sql, parameters)
+
+    async def transact(self, change: Change[T], committed: Callable[[T], None], *, only_reads: bool = False) -> T:
         return await self._jobs.submit(change, committed)
+
+    def is_overloaded(self, lane: str) -> bool:
+        return self._jobs.waiting.is_overloaded(lane)
 
     async def close(self) -> None:
         await self._jobs.drain()
@@ -112,12 +121,17 @@ class SqliteStore:
 
     def _attempt(self, job: Job) -> None:
         self.execute("SAVEPOINT job")
+        tx = Transaction(self)
         try:
-            job.run(self)
+            job.value = job.change(tx)
+            tx.flush()
         except sqlite3.OperationalError:
             raise
         except Exception as error:
             is_refused = isinstance(error, sqlite3.IntegrityError)
             job.error = ValueError(f"the store cannot hold this: {error}") if is_refused else error
             self.execute("ROLLBACK TO job")
+        finally:
+            job.cost = tx.cost + _COST_OF_A_CALL
+            tx.close()
         self.execute("RELEASE job")

@@ -15,7 +15,7 @@ from procfab.store.archive import BadBackup
 from procfab.store.bridge import wait
 from procfab.store.connecting import FAILURES, describe, refuse_shared_sessions
 from procfab.store.connection import Connection, StoreError
-from procfab.store.session import Session, open_session, translate
+from procfab.store.session import Session, open_session
 
 _SMALL_ROW = 2**14  # bytes of text
 _SMALL_ROWS_AT_ONCE = 500
@@ -144,7 +144,7 @@ class _Postgres:
 
     def insert(self, sql: str, rows: list[list[Any]]) -> None:
         try:
-            wait(self._session.driver.executemany(translate(sql), rows))
+            self._session.execute_many(sql, [*rows])
         except (asyncpg.IntegrityConstraintViolationError, asyncpg.DataError) as error:
             raise BadBackup(f"the store does not take one of its rows ({describe(error)})") from None
 

@@ -22,14 +22,26 @@ class HttpLink:
         self._client = Client(Address.of_operator(url))
         self._token_file = token_file
         self._timeout = timeout
+        self._next: Message = {}
 
     async def call(self, name: str, body: Message) -> Message:
+        """A commit asks to go on as `next`, which saves a call if the kernel agrees."""
+        early, self._next = self._next, {}
+        if name == "next" and "turn" in early:
+            return early
+        if name != "commit":
+            return await self._call(name, body)
+        self._next = await self._call(name, body, "?next")
+        return {}
+
+    async def _call(self, name: str, body: Message, query: str = "") -> Message:
         payload = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
         backoff, failures = FIRST_BACKOFF_SECONDS, 0
         while True:
             try:
                 headers = {"Content-Type": "application/json", **bearer(self._token_file)}
-                response = await self._client.request("POST", f"/worker/v1/{name}", headers, payload, self._timeout)
+                target = f"/worker/v1/{name}{query}"
+                response = await self._client.request("POST", target, headers, payload, self._timeout)
                 return _reply(response)
             except (NoResponse, OSError) as error:
                 failures += 1

@@ -7,12 +7,12 @@ from procfab.kernel.lifecycle import overspending
 from procfab.kernel.pods.identity import PodIdentity, current_turn, identify
 from procfab.kernel.txn.domain_events import CallEnded, ModelCalled
 from procfab.kernel.txn.notifications import Notification, Topic, budget_of
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
 from procfab.model.money import plain
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Call, Contract, Entry, MailboxEvent, Process, Request, SpendBucket
+from procfab.model.records import Call, Contract, Entry, MailboxEvent, Process, Request
 from procfab.model.spend import Quote, Tokens
 from procfab.model.status import Usage
 from procfab.model.values import printable
@@ -32,12 +32,14 @@ class Grant:
     models: list[str]  # the default first
 
 
+@only_reads
 def grant(work: UnitOfWork, pod_identity: PodIdentity) -> Grant:
     pod = identify(work, pod_identity)
     spec, chosen = work.version(pod.version).spec, work.process(pod.process).spec.model
     return Grant(pod.namespace, pod.contract, spec, sorted(spec.capabilities.models, key=lambda model: model != chosen))
 
 
+@only_reads
 def callees(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
     """The contracts and specialists that the pod may call on, with what each does and takes."""
     granted = grant(work, pod_identity)
@@ -59,6 +61,7 @@ def callees(work: UnitOfWork, pod_identity: PodIdentity) -> Object:
     }
 
 
+@only_reads
 def time_left(work: UnitOfWork, pod_identity: PodIdentity) -> float | None:
     """Seconds until the deadline of the request that the pod works on."""
     turn = current_turn(work, pod_identity)
@@ -104,11 +107,12 @@ def reserve(work: UnitOfWork, pod_identity: PodIdentity, id: str, quote: Quote) 
             created_at=work.now,
             runner=work.runner,
             payers=tuple(payer.id for payer in payers),
-            tallies=budget_scopes.open_buckets(work, payers),
+            tallies=budget_scopes.buckets(work, payers),
             reserved=decision.reserve,
             if_lost=decision.likely_at_most,
         )
         _hold(work, work.tx.add(call), +1)
+        budget_scopes.book(work, call, +1, Usage())
     return decision
 
 
@@ -147,11 +151,7 @@ def _close(
 ) -> None:
     work.tx.remove(call)
     _hold(work, call, -1)
-    owners = list(call.payers)
-    for bucket in filter(None, (work.tx.get(SpendBucket, id) for id in call.tallies)):
-        bucket.tokens += spent.tokens
-        bucket.picodollars += budget_scopes.picodollars(spent)
-        owners.append(bucket.contract)
+    owners = [*call.payers, *budget_scopes.book(work, call, -1, spent)]
     work.notifications += [Notification(Topic.SUBJECT, budget_of(owner)) for owner in owners]
     budget_scopes.charge(work, _payers(work, call), spent)
     entry, process = work.tx.load(Entry, call.entry), work.process(call.process)
@@ -168,9 +168,6 @@ def _close(
 def _hold(work: UnitOfWork, call: Call, sign: int) -> None:
     for payer in _payers(work, call):
         payer.reserved = budgets.add(payer.reserved, call.reserved, sign)
-    for bucket in filter(None, (work.tx.get(SpendBucket, id) for id in call.tallies)):
-        bucket.reserved_tokens += sign * call.reserved.tokens
-        bucket.reserved_picodollars += sign * budget_scopes.picodollars(call.reserved)
 
 
 def _payers(work: UnitOfWork, call: Call) -> list[Request]:

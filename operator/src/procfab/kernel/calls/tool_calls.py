@@ -6,7 +6,7 @@ from procfab.kernel.calls.model_calls import mark_active
 from procfab.kernel.lifecycle import alarms, overspending, questions, requests, waits
 from procfab.kernel.pods.identity import Denied, PodIdentity, current_turn
 from procfab.kernel.txn.domain_events import CallEnded, ToolCallDue, ToolCalled
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model import protocol
 from procfab.model.documents import Deferred, pack
 from procfab.model.envelopes import member
@@ -148,6 +148,7 @@ def _open(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool,
     return call
 
 
+@only_reads
 def unclaimed(work: UnitOfWork) -> list[ToolCallDue]:
     return [
         ToolCallDue(call.id, call.target)

@@ -8,11 +8,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Concatenate, ParamSpec, TypeVar
+from functools import partial
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
 from procfab.fairness.memory import MemoryBudget
 from procfab.kernel.engine import poison
 from procfab.kernel.engine.advance import advance_all
+from procfab.kernel.engine.handovers import Handovers
+from procfab.kernel.engine.outbox import Outbox
 from procfab.kernel.txn import debounce, notifications, terms
 from procfab.kernel.txn.domain_events import DomainEvent, ModelCalled, ToolCallDue
 from procfab.kernel.txn.notifications import Notification, Topic
@@ -52,6 +55,18 @@ class ChangeSet:
     can_debounce: bool  # status is all that it affects, and that may lag
 
 
+class _Outcome(NamedTuple, Generic[T]):
+    result: T
+    has_written: bool
+    changes: ChangeSet
+    notifications: list[Notification]
+    deliveries: list[Callable[[], None]]
+
+
+class _Deposed(Exception):
+    """Within the transaction, where `terms.Deposed` would count as the store's failure."""
+
+
 @dataclass
 class _Listening:
     """When workers could be heard. Their silence at other times counts for nothing."""
@@ -89,18 +104,25 @@ class Kernel:
         self.suspects = suspects or poison.Suspects()
         self.commit_listeners: list[Callable[[ChangeSet], None]] = []  # told of this replica's commits only
         self.subscribers: list[Callable[[list[Notification]], None]] = []  # told of every replica's notifications
-        # By process: what to do in the transaction that gives it a new turn. It only saves a commit.
-        self.on_turn: dict[str, Callable[[UnitOfWork], None]] = {}
+        self.handovers = Handovers()
         self.transactions = Counter(read=0, write=0)
         self._store = store
         self._new_id = new_id
         self._runner = new_id()
         self._channel = channel
+        self._outbox = Outbox(store, channel, self._runner) if channel else None
         self._term: int | None = None
         self._listening = _Listening(clock())
         self._versions = Versions()
 
     async def run(self, operation: Callable[Concatenate[UnitOfWork, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(lambda work: operation(work, *args, **kwargs), getattr(operation, "only_reads", False))
+
+    async def read(self, operation: Callable[[UnitOfWork], T]) -> T:
+        """For one that cannot be marked `only_reads`."""
+        return await self._run(operation, only_reads=True)
+
+    async def _run(self, operation: Callable[[UnitOfWork], T], only_reads: bool) -> T:
         validations = Validations(self.validator)
         blamed = ""
 
@@ -109,34 +131,31 @@ class Kernel:
             if process != blamed:
                 self.suspects.enter(blamed := process)
 
-        def change(tx: Transaction) -> tuple[T, ChangeSet, list[Notification]] | None:
+        def change(tx: Transaction) -> _Outcome[T]:
             now = self.clock()
             since = self._listening.start_as_of(now)
             work = UnitOfWork(
                 tx, now, self.settings, since, self._runner, self._new_id, self._versions, validations, blame
             )
             blame("")
-            if self._term is not None and terms.current(work) != self._term:
-                return None
             try:
                 with validations.without_guessing():
-                    result = operation(work, *args, **kwargs)
+                    result = operation(work)
                     advance_all(work)
-                    self._offer_turns(work)
+                    deliveries = self.handovers.offer(work)
             finally:
                 self.suspects.enter("")
-            self.transactions["write" if tx.changed else "read"] += 1
+            if self._term is not None and terms.current(work) != self._term:
+                raise _Deposed
             changes = _change_set(work)
             given = list(dict.fromkeys([*work.notifications, *_notifications(changes)]))
-            if self._channel:
-                for message in notifications.pack(self._runner, given):
-                    self._channel.send(tx, message)
-            return result, changes, given
+            return _Outcome(result, bool(tx.changed), changes, given, deliveries)
 
         try:
-            outcome = await validations.until_sure(
-                lambda: self._store.transact(change, lambda outcome: self._announce(*outcome[1:]) if outcome else None)
-            )
+            transact = partial(self._store.transact, change, self._announce, only_reads=only_reads)
+            return (await validations.until_sure(transact)).result
+        except _Deposed:
+            raise terms.Deposed("another replica has become the leader") from None
         except StoreError:
             self.resume_listening()  # heartbeats have fared no better
             raise
@@ -144,9 +163,13 @@ class Kernel:
             if blamed and (cause := self.suspects.judge(blamed, error, self.clock())):
                 await self._fail(blamed, cause)
             raise
-        if outcome is None:
-            raise terms.Deposed("another replica has become the leader")
-        return outcome[0]
+
+    def is_overloaded(self, namespace: str) -> bool:
+        return self._store.is_overloaded(namespace)
+
+    async def finish_announcing(self) -> None:
+        if self._outbox:
+            await self._outbox.drain()
 
     async def fail_culprit(self) -> None:
         """At a start, before anything else: the process that was under way at each of the last crashes."""
@@ -174,9 +197,8 @@ class Kernel:
         """Runs until cancelled."""
 
         def receive(message: str) -> None:
-            sender, given = notifications.unpack(message)
-            if sender != self._runner:
-                self._notify(given)
+            if not message.startswith(f"{self._runner}\n"):
+                self._notify(notifications.unpack(message)[1])
 
         assert self._channel
         await self._channel.listen(receive, lambda: self._notify([Notification(Topic.EVERYTHING)]))
@@ -190,17 +212,16 @@ class Kernel:
         self._listening.start_as_of(self.clock())
         self._listening.until = time
 
-    def _offer_turns(self, work: UnitOfWork) -> None:
-        for process in [record for record, columns in work.tx.changed.items() if "turn" in columns]:
-            if offer := self.on_turn.get(process.id):
-                offer(work)
-                advance_all(work)
-
-    def _announce(self, changes: ChangeSet, given: list[Notification]) -> None:
+    def _announce(self, outcome: "_Outcome[Any]") -> None:
         """A woken task runs only after this has returned, so it finds what the listeners have done."""
-        if given:
-            self._notify(given)
-        _tell(self.commit_listeners, changes)
+        self.transactions["write" if outcome.has_written else "read"] += 1
+        for deliver in outcome.deliveries:
+            deliver()
+        if outcome.notifications:
+            self._notify(outcome.notifications)
+        if self._outbox:
+            self._outbox.post(outcome.notifications)
+        _tell(self.commit_listeners, outcome.changes)
 
     def _notify(self, given: list[Notification]) -> None:
         _tell(self.subscribers, given)

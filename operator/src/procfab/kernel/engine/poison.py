@@ -16,7 +16,7 @@ from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import OVERDUE, Pod, Process
 from procfab.model.values import BadValue
 from procfab.store import queries
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 
 MAX_ERRORS = 5
 MAX_CRASHES = 3

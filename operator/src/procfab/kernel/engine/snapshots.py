@@ -20,7 +20,7 @@ from procfab.model.records import (
 )
 from procfab.rules.snapshot import ChildQueue, PodCapacity, Snapshot, Turn
 from procfab.store import queries
-from procfab.store.transaction import SET, Compare, one_of
+from procfab.store.filters import SET, Compare, one_of
 
 _FEW = 4
 _JUDGED = one_of([Stage.REVIEW.value, Stage.HOOKS.value, Stage.RECOVERY.value])
@@ -118,7 +118,7 @@ def _capacity(work: UnitOfWork, process: Process, turn: Turn | None, *, has_pod:
         return PodCapacity(has_queue=work.tx.exists(Process, in_line_since=SET, namespace=namespace, contract=contract))
     if turn is None or turn.spec is None:
         return PodCapacity()
-    if pods.warm_pod(work, turn.request.version):
+    if pods.warm_pod(work, process, turn.request.version):
         return PodCapacity(has_warm_pod=True)
     refused = work.tx.find(Pod, refused=True, fenced_at=None, namespace=namespace, contract=contract)
     record = work.tx.get(Contract, process.contract_id)

@@ -27,7 +27,7 @@ async def stream(kernel: Kernel, document: Document) -> AsyncGenerator[bytes, No
     while left:
         if isinstance(part := left.pop(), Deferred):
             async with kernel.memory.hold(part.size):
-                left += reversed(await kernel.run(part.read))
+                left += reversed(await kernel.read(part.read))
                 if run := _ready(left):
                     yield run
                 del run

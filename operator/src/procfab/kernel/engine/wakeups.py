@@ -15,10 +15,14 @@ T = TypeVar("T")
 _AT_ONCE, _BETWEEN = 16, 0.008
 
 
+class Changes(asyncio.Event):
+    count = 0
+
+
 class Wakeups:
     def __init__(self, kernel: Kernel) -> None:
         self.is_draining = False
-        self._waiting: dict[str, set[asyncio.Event]] = defaultdict(set)
+        self._waiting: dict[str, set[Changes]] = defaultdict(set)
         self._crowds: dict[str, dict[asyncio.Event, None]] = {}  # by subject: those yet to be woken, in order
         kernel.subscribers.append(self._on_notifications)
 
@@ -37,6 +41,8 @@ class Wakeups:
     def _wake(self, subjects: Iterable[str]) -> None:
         for subject in subjects:
             waiters = self._waiting.get(subject, ())
+            for waiter in waiters:
+                waiter.count += 1
             if len(waiters) <= _AT_ONCE or self.is_draining:
                 for waiter in waiters:
                     waiter.set()
@@ -67,7 +73,7 @@ class Wakeups:
     async def pause(self, subject: str, longest: float) -> None:
         """Until the subject changes. A change from before the call is missed: keep it short, and look afterwards."""
         if not self.is_draining:
-            with self._listening(subject) as changed, suppress(TimeoutError):
+            with self.listening(subject) as changed, suppress(TimeoutError):
                 async with asyncio.timeout(longest):
                     await changed.wait()
 
@@ -76,7 +82,7 @@ class Wakeups:
     ) -> T:
         """Looks whenever a subject changes, until it finds something or its patience ends. A firm one stays on."""
         give_up = asyncio.get_running_loop().time() + patience
-        with self._listening(subject, *more) as changed:  # before the first look, so that no change falls between
+        with self.listening(subject, *more) as changed:  # before the first look, so that no change falls between
             while not (found := await look()) and (is_firm or not self.is_draining):
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(give_up):
@@ -87,8 +93,8 @@ class Wakeups:
             return found
 
     @contextmanager
-    def _listening(self, *subjects: str) -> Iterator[asyncio.Event]:
-        changed = asyncio.Event()
+    def listening(self, *subjects: str) -> Iterator[Changes]:
+        changed = Changes()
         for subject in subjects:
             self._waiting[subject].add(changed)
         try:

@@ -5,11 +5,11 @@ from decimal import Decimal
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.money import PLACES
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Request, SpendBucket
+from procfab.model.records import Call, Request
 from procfab.model.status import Usage
 from procfab.rules import budgets, reservations
 from procfab.rules.reservations import BudgetScope
-from procfab.store import queries
+from procfab.store import locks, queries
 
 DAY = 86400.0
 
@@ -17,7 +17,7 @@ DAY = 86400.0
 def for_models(work: UnitOfWork, request: Request) -> list[BudgetScope]:
     found = []
     for link in work.lineage(request):
-        found += _own(work, link, "tokens", "usd") + _daily(work, link)
+        found += _own(work, link, "tokens", "usd") + _daily(work, link, is_binding=True)
     return found
 
 
@@ -38,10 +38,12 @@ def _own(work: UnitOfWork, request: Request, *fields: str) -> list[BudgetScope]:
     ]
 
 
-def _daily(work: UnitOfWork, request: Request) -> list[BudgetScope]:
+def _daily(work: UnitOfWork, request: Request, *, is_binding: bool = False) -> list[BudgetScope]:
     daily, owner = work.spec(request).constraints.daily_budget, work.process(request.process)
     if daily.tokens is None and daily.usd is None:
         return []
+    if is_binding:
+        work.tx.need(locks.daily_budget(owner.contract_id))
     # A minute counts until all of it is a day old.
     tokens, picos, reserved_tokens, reserved_picos = queries.spent_since(
         work.tx, owner.contract_id, work.now - DAY - 60
@@ -59,15 +61,19 @@ def _daily(work: UnitOfWork, request: Request) -> list[BudgetScope]:
     ]
 
 
-def open_buckets(work: UnitOfWork, payers: list[Request]) -> tuple[str, ...]:
+def buckets(work: UnitOfWork, payers: list[Request]) -> tuple[str, ...]:
     """This minute's bucket for each contract that pays. They are kept by name, so spend outlives any deletion."""
     minute = work.now // 60 * 60
-    ids = {}
-    for contract in {work.process(payer.process).contract_id for payer in payers}:
-        ids[contract] = id = f"{contract}/{minute:.0f}"
-        if work.tx.get(SpendBucket, id) is None:
-            work.tx.add(SpendBucket(id=id, contract=contract, minute=minute))
-    return tuple(sorted(ids.values()))
+    return tuple(sorted({f"{work.process(payer.process).contract_id}/{minute:.0f}" for payer in payers}))
+
+
+def book(work: UnitOfWork, call: Call, reserving: int, spent: Usage) -> list[str]:
+    """Adds to the call's buckets what it has spent, and its reservation so many times. Returns their contracts."""
+    reserved = reserving * call.reserved.tokens, reserving * picodollars(call.reserved)
+    for id in call.tallies:
+        contract, _, minute = id.rpartition("/")
+        queries.add_spend(work.tx, id, contract, float(minute), spent.tokens, picodollars(spent), *reserved)
+    return [id.rpartition("/")[0] for id in call.tallies]
 
 
 def picodollars(usage: Usage) -> int:

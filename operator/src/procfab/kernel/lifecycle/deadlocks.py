@@ -30,7 +30,7 @@ def _suspects(work: UnitOfWork, changed: Request) -> list[Request]:
     root = work.tx.get(Request, changed.root)
     if root is None or work.process(root.process).spec.type is not ProcessType.SPECIALIST:
         return []
-    asks = cache(partial(queries.asks_from_the_asked, work.tx))
+    asks = cache(partial(queries.asks_from_the_asked, work.tx, work.process(root.process).namespace))
     askers = held_up_by([root.process], lambda tree: (asker for _, asker in asks(tree)))
     return [work.request(id) for tree in askers for id, _ in asks(tree)] if root.process in askers else []
 

@@ -3,7 +3,7 @@
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import OVERDUE, Entry, Process
 from procfab.store import batches, queries
-from procfab.store.transaction import one_of
+from procfab.store.filters import one_of
 
 
 def drop_spent_outcomes(work: UnitOfWork, process: Process) -> bool:

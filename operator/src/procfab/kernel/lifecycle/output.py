@@ -7,7 +7,7 @@ from procfab.kernel.txn.notifications import Notification, Topic, output_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import MailboxEvent, OutputChunk, Request
 from procfab.model.values import MAX_VALUE_BYTES, dump
-from procfab.store.transaction import Compare
+from procfab.store.filters import Compare
 
 
 def append(work: UnitOfWork, turn: MailboxEvent, offset: int, text: str) -> None:

@@ -9,7 +9,7 @@ from procfab.model.records import Decision, EventKind, MailboxEvent, Process, Re
 from procfab.model.status import Limits, Usage
 from procfab.rules import budgets
 from procfab.store import queries
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 
 
 def refusal(work: UnitOfWork, process: Process) -> Cause | None:

@@ -8,7 +8,7 @@ from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Entry, MailboxEvent, Process, Wait
 from procfab.model.values import BadValue, printable
 from procfab.store import queries
-from procfab.store.transaction import SET, in_chunks
+from procfab.store.filters import SET, in_chunks
 
 Outcome = dict[str, bytes]  # its `value` or its `error`
 

@@ -14,9 +14,10 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import seconds
 from procfab.model.records import Decision, Entry, Log, OutputChunk, Payload, Process, Request, Role, SpendBucket
 from procfab.store import batches, queries
-from procfab.store.transaction import at_most, one_of
+from procfab.store.filters import at_most, one_of
 
 _BATCH = 100
+_HOUR = 3600.0
 # A process's own request is not among them: it stays for as long as the object does.
 _REPEATING = (Role.MESSAGE, Role.TICK, Role.ALARM, Role.ASK)
 
@@ -41,6 +42,7 @@ async def trim(kernel: Kernel) -> None:
 def forget_deleted(work: UnitOfWork) -> bool:
     """Returns whether more may be left."""
     ids = queries.forgettable_processes(work.tx, _BATCH)
+    work.tx.need_trees(ids)
     for id in ids:
         requests = work.tx.find(Request, process=id, limit=_BATCH)
         if work.tx.cost >= MAX_COST or not _forget_requests(work, requests) or len(requests) == _BATCH:
@@ -58,7 +60,8 @@ def forget_deleted(work: UnitOfWork) -> bool:
 def forget_unused(work: UnitOfWork) -> None:
     for version in queries.unused_versions(work.tx):
         work.tx.remove_all(Payload, id=version)
-    work.tx.remove_all(SpendBucket, minute=at_most(work.now - 2 * budget_scopes.DAY))
+    if work.tx.exists(SpendBucket, minute=at_most(work.now - 2 * budget_scopes.DAY - _HOUR)):  # it locks the store
+        work.tx.remove_all(SpendBucket, minute=at_most(work.now - 2 * budget_scopes.DAY))
     staged_inputs.drop_unclaimed(work)
 
 

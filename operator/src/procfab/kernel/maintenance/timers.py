@@ -10,10 +10,10 @@ from contextlib import suppress
 from procfab.fairness import lanes
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.txn.notifications import OVERDUE_WORK, Notification, Topic
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.records import OVERDUE, Process
 from procfab.store.connection import StoreError
-from procfab.store.transaction import Compare
+from procfab.store.filters import Compare
 
 LOOK_EVERY = 5.0
 LATE = 5.0  # the reconciler has its own timer for each process, and is usually first
@@ -49,6 +49,7 @@ async def keep(kernel: Kernel) -> None:
         kernel.subscribers.remove(hear)
 
 
+@only_reads
 def namespaces_behind(work: UnitOfWork) -> set[str]:
     served = work.settings.namespaces
     found = {namespace for namespace, _ in work.tx.count_by(Process, "namespace", wake_at=_late(work, ">="))}

@@ -3,12 +3,12 @@
 import hashlib
 
 from procfab.kernel.txn.notifications import Notification, Topic
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.contract import Version
 from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Contract, Payload
-from procfab.store import payloads, queries
-from procfab.store.transaction import Compare
+from procfab.store import locks, payloads, queries
+from procfab.store.filters import Compare
 
 
 def observe(work: UnitOfWork, namespace: str, name: str, found: Version | Cause | None) -> None:
@@ -19,6 +19,7 @@ def observe(work: UnitOfWork, namespace: str, name: str, found: Version | Cause 
     contract = work.tx.get(Contract, id)
     if (version, problem) == ((contract.version, contract.problem) if contract else (None, None)):
         return
+    work.tx.need(locks.namespace(namespace))
     work.tx.remove_all(Contract, id=id)
     if found is not None:
         work.tx.add(Contract(id=id, version=version, problem=problem))
@@ -28,6 +29,7 @@ def observe(work: UnitOfWork, namespace: str, name: str, found: Version | Cause 
     work.touch_all(namespace, id=queries.with_pods(namespace, name))
 
 
+@only_reads
 def confirm(work: UnitOfWork, namespace: str, name: str, found: Version | Cause | None) -> bool:
     """Whether the store has the contract as `found`. If not, the leader is told to look at it."""
     id = f"{namespace}/{name}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from procfab.kernel.lifecycle import endings, requests
 from procfab.kernel.txn.domain_events import RequestEnded
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.fields import Json
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Process, Request, Role
@@ -20,6 +20,7 @@ class ObservedMessage:
     input: Json | Checked
 
 
+@only_reads
 def recipient(work: UnitOfWork, namespace: str, name: str, uid: str) -> Process | None:
     return work.tx.first(Process, namespace=namespace, name=name, uid=uid, deleted=False)
 

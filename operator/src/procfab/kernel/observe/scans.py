@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from procfab.kernel.engine.kernel import Kernel
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 
 BATCH = 500
 
@@ -34,6 +34,7 @@ async def rows(kernel: Kernel, scan: Scan, *parameters: object) -> AsyncIterator
         after = batch[-1][: len(scan.key)]
 
 
+@only_reads
 def _batch(
     work: UnitOfWork, scan: Scan, parameters: tuple[object, ...], after: tuple[object, ...]
 ) -> list[tuple[Any, ...]]:

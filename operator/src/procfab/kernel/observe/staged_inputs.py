@@ -3,7 +3,7 @@
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import StagedInput
 from procfab.model.values import printable
-from procfab.store.transaction import at_most
+from procfab.store.filters import at_most
 
 _KEPT_FOR = 7 * 86400  # only one whose object may or may not have been created waits for more than a moment
 
@@ -28,4 +28,5 @@ def collect(work: UnitOfWork, namespace: str, name: str, id: str | None) -> tupl
 
 
 def drop_unclaimed(work: UnitOfWork) -> None:
-    work.tx.remove_all(StagedInput, created_at=at_most(work.now - _KEPT_FOR))
+    if work.tx.exists(StagedInput, created_at=(long_ago := at_most(work.now - _KEPT_FOR))):  # it locks the store
+        work.tx.remove_all(StagedInput, created_at=long_ago)

@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.records import Log, Pod, Process
-from procfab.store.transaction import SET, Compare
+from procfab.store.filters import SET, Compare
 
 KEPT_BYTES = 256 * 2**10  # of each pod
 KEPT_PODS = 20  # of each process: a resident goes through pods without end
@@ -32,12 +32,14 @@ def keep(work: UnitOfWork, pod: Pod, log: bytes) -> None:
         work.tx.remove_all(Log, id=id)
 
 
+@only_reads
 def sources(work: UnitOfWork, process: str, since: float) -> Sources:
     """The pods that may still be asked for their logs."""
     pods = work.tx.find(Pod, process=process, created_at=SET)
     return Sources(not pods and _has_ended(work, process), [pod for pod in pods if (pod.claimed_at or 0) >= since])
 
 
+@only_reads
 def kept(work: UnitOfWork, process: str, since: float) -> dict[tuple[float, str], bytes]:
     """Each log, by the time at which its pod was claimed and the pod's name."""
     logs = work.tx.find(Log, process=process, created_at=Compare(">= ?", (since,)))

@@ -7,8 +7,8 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause
 from procfab.model.records import Contract, MailboxEvent, Pod, Process
 from procfab.rules import pools, scheduling
-from procfab.store import queries
-from procfab.store.transaction import SET, above
+from procfab.store import locks, queries
+from procfab.store.filters import SET, above
 
 
 def fresh_name(work: UnitOfWork, contract: str) -> str:
@@ -23,17 +23,18 @@ def add(work: UnitOfWork, namespace: str, contract: str, version: str) -> Pod:
     )
 
 
-def warm_pod(work: UnitOfWork, version: str | None) -> Pod | None:
+def warm_pod(work: UnitOfWork, process: Process, version: str | None) -> Pod | None:
     """One that is still starting is ahead of one that is yet to be created, unless it is in trouble."""
     if version is None or not work.version(version).spec.worker.warm:
         return None
-    found = work.tx.find(Pod, process=None, version=version, fenced_at=None, uid=SET, problem=None, order="created_at")
+    unclaimed: dict[str, Any] = {"namespace": process.namespace, "contract": process.contract, "process": None}
+    found = work.tx.find(Pod, **unclaimed, version=version, fenced_at=None, uid=SET, problem=None, order="created_at")
     return min(found, key=lambda pod: pod.seen_at is None, default=None)
 
 
 def plan(work: UnitOfWork, process: Process, version: str) -> None:
     """Claims a pod. Cold start, warm start and wake-up differ only in whether it exists yet."""
-    pod = warm_pod(work, version)
+    pod = warm_pod(work, process, version)
     if pod and (contract := work.tx.get(Contract, process.contract_id)):
         contract.warm_failures, contract.warm_problem = 0, None
         if (contract.refill_at or 0) <= work.now:
@@ -74,11 +75,12 @@ def linger(work: UnitOfWork, pod: Pod) -> float:
     if not scheduling.may_linger(pod, work.tx.get(Process, pod.process)):
         return 0
     same_contract = {"namespace": pod.namespace, "contract": pod.contract}
-    demand = scheduling.Demand(
-        is_starting=work.tx.exists(Pod, **same_contract, process=SET, seen_at=None, fenced_at=None, problem=None),
-        has_queue=work.tx.exists(Process, **same_contract, in_line_since=SET),
-        has_problem=work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET),
-    )
+    with work.tx.unlocked():  # the reconciler looks again within seconds
+        demand = scheduling.Demand(
+            is_starting=work.tx.exists(Pod, **same_contract, process=SET, seen_at=None, fenced_at=None, problem=None),
+            has_queue=work.tx.exists(Process, **same_contract, in_line_since=SET),
+            has_problem=work.tx.exists(Pod, namespace=pod.namespace, fenced_at=None, problem=SET),
+        )
     return scheduling.linger(pod, demand, work.now)
 
 
@@ -173,6 +175,7 @@ def next_in_queue(work: UnitOfWork, namespace: str, contract: str) -> Process | 
     order = ", ".join(scheduling.QUEUE_ORDER)
     first = work.tx.first(Process, **whose, in_line_since=SET, order=order)
     if first and (refused := work.tx.find(Pod, refused=True, fenced_at=None, **whose)):
+        work.tx.need(locks.namespace(namespace))  # for the turns of those in the queue
         other_version = queries.turn_not_under({pod.version for pod in refused})
         return work.tx.first(Process, **whose, in_line_since=SET, turn=other_version, order=order)
     return first

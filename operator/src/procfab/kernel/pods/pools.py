@@ -10,7 +10,7 @@ from procfab.model.records import Contract, Pod, Process
 from procfab.model.status import Warm
 from procfab.model.worker import Worker
 from procfab.rules.pools import Pool, plan_pool
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.observe.scans import Scan, rows
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.contract import ContractSpec
 from procfab.model.records import Contract, Pod
 
@@ -61,6 +61,7 @@ class Use:
     has_pods: bool
 
 
+@only_reads
 def versions_in_use(work: UnitOfWork, namespace: str, contracts: list[str]) -> list[Use]:
     """The versions that the namespace's pods run under, and the current ones of `contracts`."""
     records = {name: work.tx.get(Contract, f"{namespace}/{name}") for name in contracts}

@@ -6,15 +6,15 @@ from typing import Any
 
 from procfab.kernel.lifecycle import children, questions
 from procfab.kernel.query import statuses
-from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork
+from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork, only_reads
 from procfab.model.documents import Deferred, Document
 from procfab.model.reasons import Cause, Phase
 from procfab.model.records import Decision, Entry, Process, Request
 from procfab.model.refusals import NotFound, Refused
 from procfab.model.status import ProcessStatus
 from procfab.store import queries
+from procfab.store.filters import Compare, above, one_of
 from procfab.store.rows import R
-from procfab.store.transaction import Compare, above, one_of
 
 _CHUNKS_AT_ONCE = 500
 
@@ -56,12 +56,14 @@ class Output:
     report: RequestReport | None  # None while further chunks are waiting to be read
 
 
+@only_reads
 def find(work: UnitOfWork, address: Address) -> Process | None:
     """A child is in the store before it has an object; a user's process, only after."""
     process = work.tx.first(Process, namespace=address.namespace, name=address.name, deleted=False)
     return process if process and process.uid in (None, address.uid) else None
 
 
+@only_reads
 def of_process(work: UnitOfWork, id: str) -> ProcessReport:
     return _describe(work, existing(work, Process, id))
 
@@ -72,11 +74,13 @@ def of_processes(work: UnitOfWork, ids: list[str]) -> list[ProcessReport]:
     return [_describe(work, found[id]) for id in ids if id in found]
 
 
+@only_reads
 def processes(work: UnitOfWork, namespace: str, after: str, limit: int, filters: dict[str, object]) -> list[Process]:
     later = Compare("> ?", (after,))
     return work.tx.find(Process, namespace=namespace, name=later, deleted=False, order="name", limit=limit, **filters)
 
 
+@only_reads
 def family(work: UnitOfWork, id: str, limit: int) -> list[Process]:
     """The process and its descendants, level by level. Where not all fit, those that have not ended come first."""
     found = [existing(work, Process, id)]
@@ -88,6 +92,7 @@ def family(work: UnitOfWork, id: str, limit: int) -> list[Process]:
     return found
 
 
+@only_reads
 def last_answer(work: UnitOfWork, id: str) -> Document:
     process = existing(work, Process, id)
     if process.last_answered is None:
@@ -96,15 +101,18 @@ def last_answer(work: UnitOfWork, id: str) -> Document:
     return _result(work, process.last_answered)
 
 
+@only_reads
 def journal(work: UnitOfWork, id: str, after: int, limit: int) -> list[Entry]:
     return work.tx.find(Entry, process=id, position=above(after), order="position", limit=limit)
 
 
+@only_reads
 def requests_of(work: UnitOfWork, id: str, after: int, limit: int) -> list[RequestReport]:
     found = work.tx.find(Request, process=id, position=above(after), order="position", limit=limit)
     return [report_of(work, request, with_result=False) for request in found]
 
 
+@only_reads
 def request_named(work: UnitOfWork, namespace: str, name: str, id: str) -> RequestReport | None:
     """It is found even if its process has just been deleted, so that a short TTL robs no caller of an answer."""
     request = work.tx.get(Request, id)
@@ -114,15 +122,18 @@ def request_named(work: UnitOfWork, namespace: str, name: str, id: str) -> Reque
     return report_of(work, request) if (process.namespace, process.name) == (namespace, name) else None
 
 
+@only_reads
 def own_request(work: UnitOfWork, process: Process) -> RequestReport | None:
     request = work.tx.get(Request, children.first_request(process))
     return report_of(work, request) if request else None
 
 
+@only_reads
 def of_request(work: UnitOfWork, id: str) -> RequestReport:
     return report_of(work, existing(work, Request, id))
 
 
+@only_reads
 def output(work: UnitOfWork, id: str, after: int) -> Output:
     """A page is as many chunks as may be held without room of their own, or one that is read when it is sent."""
     chunks: list[Chunk] = []
@@ -145,6 +156,7 @@ def _read_chunk(id: str, work: UnitOfWork) -> Document:
     return [queries.output_text(work.tx, id) or b'""']
 
 
+@only_reads
 def open_decisions(
     work: UnitOfWork, namespace: str, process: str | None, after: tuple[float, str], limit: int
 ) -> list[Decision]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from procfab.kernel.lifecycle import children
 from procfab.kernel.pods.pods import linger
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Phase, Reason
@@ -75,12 +75,14 @@ def of_process(work: UnitOfWork, process: Process) -> ProcessView:
     return ProcessView(process, status, [(pod, work.version(pod.version).spec) for pod in pods])
 
 
+@only_reads
 def child_to_create(work: UnitOfWork, child: Process) -> ChildToCreate:
     stored = payloads.peek(work.tx, children.first_request(child), "input", MAX_INLINE_BYTES)
     input = stored.body if stored and stored.body and fits_in_object(stored.body) else None
     return ChildToCreate(work.tx.get(Process, child.parent), input)
 
 
+@only_reads
 def of_messages(work: UnitOfWork, namespace: str, name: str) -> list[MessageView]:
     """The request of the AgentMessage with this name, and of any deleted namesakes not yet withdrawn."""
     return [of_request(work, request) for request in work.tx.find(Request, message=f"{namespace}/{name}")]

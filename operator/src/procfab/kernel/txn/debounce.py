@@ -1,7 +1,7 @@
 """Changes that come many times a second and call for nothing but a new status, so that one pass can serve many."""
 
 from procfab.model.reasons import Phase
-from procfab.model.records import Call, Entry, MailboxEvent, Pod, Process, Record, Request, SpendBucket
+from procfab.model.records import Call, Entry, MailboxEvent, Pod, Process, Record, Request
 
 Changes = dict[Record, set[str]]  # the columns of each record
 
@@ -16,11 +16,7 @@ _OF_A_TURN = {
 
 
 def is_only_usage(changes: Changes) -> bool:
-    return all(
-        columns == {"usage"}
-        for record, columns in changes.items()
-        if not isinstance(record, Call | Entry | SpendBucket)
-    )
+    return all(columns == {"usage"} for record, columns in changes.items() if not isinstance(record, Call | Entry))
 
 
 def is_only_a_turn(changes: Changes, processes: list[Process]) -> bool:

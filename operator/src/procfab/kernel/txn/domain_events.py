@@ -1,6 +1,5 @@
 """Things that happened in a transaction, for whoever counts them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -57,11 +56,4 @@ class CallEnded:
     is_embedding: bool = False
 
 
-@dataclass(frozen=True)
-class TurnTaken:
-    """For a worker that was waiting. `deliver` is for once it has committed."""
-
-    deliver: Callable[[], None]
-
-
-DomainEvent = TurnTaken | PodStarted | ModelCalled | ToolCalled | ToolCallDue | RequestEnded | CallEnded
+DomainEvent = PodStarted | ModelCalled | ToolCalled | ToolCallDue | RequestEnded | CallEnded

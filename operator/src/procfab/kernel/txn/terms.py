@@ -1,6 +1,6 @@
 """Fences the leader in the store. A Lease ends by the clock, which a frozen leader does not see go by."""
 
-from procfab.kernel.txn.unit_of_work import UnitOfWork
+from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.records import Term
 from procfab.store.connection import StoreError
 
@@ -11,6 +11,7 @@ class Deposed(StoreError):
     """The operation was not run, since another term has begun."""
 
 
+@only_reads
 def current(work: UnitOfWork) -> int:
     term = work.tx.get(Term, _ID)
     return term.number if term else 0

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar
 
 from procfab.kernel.txn.domain_events import DomainEvent
 from procfab.kernel.txn.notifications import Notification
@@ -16,11 +17,19 @@ from procfab.model.refusals import NotFound
 from procfab.model.settings import Settings
 from procfab.model.values import printable
 from procfab.rules.validations import Findings, Item, Validation
-from procfab.store import payloads
+from procfab.store import locks, payloads
 from procfab.store.transaction import Transaction
 from procfab.validator.lanes import ValidationJob
 
-INLINE_BYTES = 16 * 2**10  # a larger value is read only when it is about to be sent
+Operation = TypeVar("Operation", bound=Callable[..., object])
+
+INLINE_BYTES = payloads.SMALL  # a larger value is read only when it is about to be sent
+
+
+def only_reads(operation: Operation) -> Operation:
+    """Marks an operation that writes nothing. It then reads a snapshot, and waits for no lock."""
+    vars(operation)["only_reads"] = True
+    return operation
 
 
 @dataclass(frozen=True)
@@ -56,12 +65,14 @@ class UnitOfWork:
 
     def touch_all(self, namespace: str, values: dict[str, object] | None = None, /, **filters: object) -> None:
         """For any number of processes, with one statement. What does not fit in this transaction follows later."""
+        self.tx.need(locks.namespace(namespace))
         self.tx.set_all(Process, {"wake_at": OVERDUE} | (values or {}), finished_at=None, **filters)
         self.overdue_in.add(namespace)
 
     def touch_first(self, ids: list[str]) -> None:
         """Ahead of those that are touched already. A record that cannot be read is its own process's fault."""
         first = {}
+        self.tx.need_trees(ids)
         for id in ids:
             self.blame(id)
             first[id] = self.process(id)
@@ -118,7 +129,7 @@ class UnitOfWork:
 
     def refer(self, id: str | None, slot: str, default: bytes = b"null") -> Document:
         """The value as a part of a reply."""
-        stored = payloads.peek(self.tx, id, slot, INLINE_BYTES)
+        stored = payloads.peek(self.tx, id, slot)
         if stored is None:
             return [default]
         return [stored.body or Deferred(partial(_read_later, f"{id}/{slot}"), stored.size)]

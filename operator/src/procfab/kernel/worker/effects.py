@@ -28,7 +28,7 @@ from procfab.model.status import Usage
 from procfab.model.values import BadValue, Checked, encode, excerpt, printable
 from procfab.rules import budgets
 from procfab.store import queries
-from procfab.store.transaction import in_chunks
+from procfab.store.filters import in_chunks
 
 
 @dataclass(frozen=True)

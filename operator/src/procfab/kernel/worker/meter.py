@@ -18,7 +18,7 @@ from procfab.model.records import Call
 from procfab.model.spend import Quote, Tokens
 from procfab.rules.reservations import Fit, MustWait
 from procfab.store.connection import StoreError
-from procfab.store.transaction import SET
+from procfab.store.filters import SET
 
 T = TypeVar("T")
 Verdict = Fit | MustWait | Cause

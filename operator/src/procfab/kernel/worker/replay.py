@@ -10,7 +10,7 @@ from procfab.model.documents import Deferred, Document, json_object, listed
 from procfab.model.records import Entry, MailboxEvent, Process
 from procfab.model.values import MAX_VALUE_BYTES
 from procfab.store import queries
-from procfab.store.transaction import one_of
+from procfab.store.filters import one_of
 
 _PAGE = 32
 

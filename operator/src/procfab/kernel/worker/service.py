@@ -4,16 +4,15 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 from pydantic import ValidationError
 
+from procfab.fairness.memory import UNCOUNTED
 from procfab.fairness.pacing import paced, throttled
-from procfab.kernel.engine.kernel import ChangeSet, Kernel
+from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.engine.wakeups import Wakeups
 from procfab.kernel.pods.identity import Fenced, PodIdentity, identify, recognise
-from procfab.kernel.txn.domain_events import TurnTaken
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kernel.worker import turns
 from procfab.model import protocol
@@ -34,16 +33,21 @@ class WorkerService:
         self._kernel = kernel
         self._wakeups = wakeups
         self._holders: dict[PodIdentity, str] = {}
-        kernel.commit_listeners.append(_deliver)
 
     @property
     def kernel(self) -> Kernel:
         return self._kernel
 
-    async def call(self, pod_identity: PodIdentity, name: str, data: bytes) -> Document:
-        """`data` is the call's JSON. `engine/streaming.py` turns the reply into bytes."""
+    async def call(self, pod_identity: PodIdentity, name: str, data: bytes, *, then_next: bool = False) -> Document:
+        """`data` is the call's JSON. `engine/streaming.py` turns the reply into bytes.
+
+        With `then_next` a commit goes on as `next`, unless it is too large to be kept in memory meanwhile.
+        """
         try:
-            return await self._dispatch(pod_identity, name, await _parse(name, data))
+            body = await _parse(name, data)
+            if then_next and name == "commit" and len(data) <= UNCOUNTED and pod_identity in self._holders:
+                return await self._next(pod_identity, protocol.Commit.model_validate(body))
+            return await self._dispatch(pod_identity, name, body)
         except ValidationError as error:
             raise BadValue(f"{name}: {explain(error, '')}") from None
 
@@ -53,7 +57,7 @@ class WorkerService:
             case "hello":
                 return await run(turns.hello, pod_identity)
             case "next":
-                return json_object({}, turn=await self._next(pod_identity) or b"null")
+                return await self._next(pod_identity)
             case "effects":
                 return _finished(await self._perform(pod_identity, protocol.Effects.model_validate(body)))
             case "wait":
@@ -80,27 +84,29 @@ class WorkerService:
         assert finished is not None
         return finished
 
-    async def _next(self, pod_identity: PodIdentity) -> Document | None:
+    async def _next(self, pod_identity: PodIdentity, commit: protocol.Commit | None = None) -> Document:
         """While it waits, the transaction that makes a turn due takes it too, so that one commit serves both."""
-        process = await self._holder(pod_identity)
-        if process is None:
-            return None
-        taken: list[Document] = []
+        run, has_looked = self._kernel.run, False
+        if (process := await self._holder(pod_identity)) is None:
+            return json_object({}, turn=b"null")
 
-        def offer(work: UnitOfWork) -> None:
+        def offer(work: UnitOfWork) -> Document | None:
             with suppress(Fenced):  # which the next look finds too
-                if turn := turns.take(work, pod_identity):
-                    work.domain_events.append(TurnTaken(partial(taken.append, turn)))
+                return turns.take(work, pod_identity)
+            return None
 
         async def look() -> Document | None:
-            return taken[-1] if taken else await self._kernel.run(turns.take, pod_identity)
+            nonlocal has_looked
+            is_due, has_looked = not (taken or has_looked), False
+            return await run(turns.take, pod_identity) if is_due else taken[-1] if taken else None
 
-        self._kernel.on_turn[process] = offer
-        try:
-            return await self._wakeups.poll(process, look, LONG_POLL)
-        finally:
-            if self._kernel.on_turn.get(process) is offer:
-                del self._kernel.on_turn[process]
+        with self._kernel.handovers.expect(process, offer) as taken:
+            if commit:
+                with self._wakeups.listening(process) as changes:
+                    goes_on = await run(turns.commit_and_go_on, pod_identity, commit)
+                has_looked = goes_on and changes.count == 1  # the commit's own, in which it was offered any turn
+            turn = await self._wakeups.poll(process, look, LONG_POLL)
+        return json_object({}, turn=turn or b"null")
 
     async def _holder(self, pod_identity: PodIdentity) -> str | None:
         """The process that has claimed the pod. It never changes."""
@@ -166,9 +172,3 @@ def _parts(call: protocol.Effects) -> Iterator[protocol.Effects]:
 
 def _size(value: object) -> int:
     return len(value.data) if isinstance(value, Checked) else len(value) if isinstance(value, str) else 0
-
-
-def _deliver(changes: ChangeSet) -> None:
-    for event in changes.domain_events:
-        if isinstance(event, TurnTaken):
-            event.deliver()

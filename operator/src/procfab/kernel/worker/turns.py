@@ -16,9 +16,9 @@ from procfab.kernel.lifecycle import (
     waits,
 )
 from procfab.kernel.pods import pods
-from procfab.kernel.pods.identity import PodIdentity, TurnOver, held_turn, identify, recognise
+from procfab.kernel.pods.identity import Fenced, PodIdentity, TurnOver, held_turn, identify, recognise
 from procfab.kernel.txn.domain_events import PodStarted
-from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork
+from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork, only_reads
 from procfab.kernel.worker import effects, replay
 from procfab.model import protocol
 from procfab.model.documents import Deferred, Document, json_object, text
@@ -29,7 +29,7 @@ from procfab.model.status import Usage
 from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode, printable, tail
 from procfab.rules import verdicts
 from procfab.store import queries
-from procfab.store.transaction import SET, in_chunks, one_of
+from procfab.store.filters import SET, in_chunks, one_of
 
 
 def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Document:
@@ -122,7 +122,7 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
         work.domain_events.append(PodStarted(process, work.now - pod.wanted_at, pod.was_warm))
         pod.wanted_at = None
     event.pod, event.active_at, pod.idle_since = pod.id, work.now, None
-    started = work.tx.count_by(Request, "id", process=process.id, finished_at=None, started_at=SET)
+    started = work.tx.ids(Request, process=process.id, finished_at=None, started_at=SET)
     facts = {
         "id": event.id,
         "kind": event.kind,
@@ -131,7 +131,7 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
         "resident": process.spec.is_long_lived,
         "outputSchema": verdicts.SCHEMAS.get(process.spec.type),
         "request": request.id,
-        "openRequests": sorted(id for id, _ in started),
+        "openRequests": started,
         "sender": request.sender,
         "attempt": request.attempts,
         "feedback": request.feedback,
@@ -180,6 +180,7 @@ def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Do
     return finished
 
 
+@only_reads
 def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Document:
     pod = identify(work, pod_identity)
     turn = work.tx.get(MailboxEvent, call.turn)
@@ -210,6 +211,17 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
         answers.answer_if_nothing_pends(work, waiting)
     if process.children_active:
         deadlocks.break_cycles(work, request)
+
+
+def commit_and_go_on(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -> bool:
+    """Returns whether the pod still serves its process."""
+    commit(work, pod_identity, call)
+    advance_all(work)
+    try:
+        identify(work, pod_identity)
+    except Fenced:
+        return False
+    return True
 
 
 def fail(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Fail) -> None:

@@ -2,9 +2,18 @@ import asyncio
 import time
 from contextlib import AsyncExitStack
 
+import pytest
+
 from procfab.fairness import lanes, pacing
 from procfab.model.records import Payload
+from tests.support.databases import SqliteDatabase
 from tests.support.stores import run
+
+
+@pytest.fixture
+def database(tmp_path):
+    """PostgreSQL's transactions take turns at a pool: see tests/store/test_pool.py."""
+    return SqliteDatabase(tmp_path)
 
 
 def submit(store, lane, order, statements=1):
@@ -61,6 +70,17 @@ async def test_a_neighbours_commit_does_not_wait_for_a_costly_job_that_came_afte
     await asyncio.gather(submit(store, "neighbour", order), submit(store, "busy", order, statements=300))
     await store.close()
     assert commits == [["neighbour"], ["busy"]]
+
+
+@pytest.mark.parametrize("other, batches", [("neighbour", 4), (lanes.of_heartbeats("busy"), 1), ("", 1)])
+async def test_only_another_tenant_cuts_a_lanes_batches_short(database, other, batches):
+    store, commits = database.open(), []
+    await submit(store, other, [])
+    commit = store._jobs._commit
+    store._jobs._commit = lambda batch: commits.append(batch) or commit(batch)
+    await asyncio.gather(*(submit(store, "busy", [], statements=15) for _ in range(16)))
+    await store.close()
+    assert len(commits) == batches
 
 
 async def test_long_computations_take_slices_in_turn_by_lane(monkeypatch):

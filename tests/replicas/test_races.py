@@ -25,7 +25,7 @@ NAMESPACE = locks.namespace(NS)
 
 
 def race(lock):
-    """A name that ends with a slash stands for all locks of that kind. A namespace's covers those inside it."""
+    """A name that ends with a slash stands for all locks of that kind. A wider one covers those inside it."""
     return lambda scene: RACES.setdefault(scene, lock)
 
 
@@ -58,7 +58,7 @@ async def a_warm_pod_is_claimed_once(track):
     assert sorted(pod.process for pod in await track.find(Pod)) == ["one", "two"]
 
 
-@race(CONTRACT)
+@race(NAMESPACE)
 async def a_place_that_is_freed_goes_to_one_that_joins_the_queue_meanwhile(track):
     (turn,) = await working(track, "one", worker={"maxPods": 1})
     await track.run(turn.commit())
@@ -77,7 +77,7 @@ async def one_pod_of_a_contract_keeps_trying_at_a_full_quota(track):
     assert len(await track.find(Pod, refused=True, fenced_at=None)) == 1
 
 
-@race(NAMESPACE)
+@race(locks.STORE)
 async def a_process_does_not_miss_its_contract(track):
     yield contract("main"), process("one", "main")
     assert [pod.process for pod in await track.find(Pod)] == ["one"]
@@ -86,7 +86,7 @@ async def a_process_does_not_miss_its_contract(track):
 @race(TREE)
 async def a_name_has_one_living_process(track):
     await track.run(contract("main"))
-    yield process("one", "main", uid="old"), process("one", "main", uid="new")
+    yield process("one", "main", uid="old", **RESIDENT), process("one", "main", uid="new", **RESIDENT)
     assert len(await track.find(Process, deleted=False)) == 1
 
 
@@ -121,7 +121,7 @@ async def siblings_share_their_parents_budget(track):
     assert len(await track.find(Call)) == 1
 
 
-@race(TREE)
+@race(NAMESPACE)
 async def a_gather_hears_of_two_exits_at_once(track):
     parent, one, two = await siblings(track)
     await track.run(parent.effect("gather", children=[child.name for child in await track.find(Process, parent=SET)]))
@@ -150,7 +150,7 @@ async def two_askers_both_get_a_place_with_one_pod(track):
     assert len(await track.find(Pod, process="a")) == 1
 
 
-@race(TREE)
+@race(NAMESPACE)
 async def an_ask_does_not_outlive_its_asker(track):
     await specialists(track, "a")
     (asker,) = await working(track, "asker")
@@ -177,10 +177,8 @@ async def a_cycle_that_two_asks_close_together_is_broken(track):
 
 def leave_out(monkeypatch, omitted):
     covers, preload = locks.covers, link._Attempt.preload
-    monkeypatch.setattr(
-        locks, "covers", lambda has, lock, **how: lock.startswith(omitted) or covers(has, lock, **how)
-    )
-    if omitted in (TREE, NAMESPACE):  # which the first lookup takes
+    monkeypatch.setattr(locks, "covers", lambda has, lock, **how: lock.startswith(omitted) or covers(has, lock, **how))
+    if omitted in (TREE, NAMESPACE, locks.STORE):  # which the first lookup takes
         monkeypatch.setattr(link._Attempt, "preload", lambda *args, locking: preload(*args, locking=False))
 
 
@@ -204,7 +202,7 @@ async def test_with_the_lock(track, scene, way):
     await track.run((invariants.check, invariants.History()))
 
 
-@pytest.mark.parametrize("scene", [scene for scene, lock in RACES.items() if lock])
+@pytest.mark.parametrize("scene", [scene for scene, lock in RACES.items() if lock is not None])
 async def test_without_the_lock_it_is_not_so(track, scene, monkeypatch):
     steps = scene(track)
     operations = await anext(steps)

@@ -101,6 +101,17 @@ class World:
         self._numbers = itertools.count()
         self._modules = []
         self._pooled = set()
+        self._transactions = 0  # under way
+        run = self.kernel._run
+
+        async def counted(*args, **options):
+            self._transactions += 1
+            try:
+                return await run(*args, **options)
+            finally:
+                self._transactions -= 1
+
+        self.kernel._run = counted
 
     @classmethod
     def at(cls, path, **changes):
@@ -242,7 +253,8 @@ class World:
             while quiet_rounds < 3:
                 before = self.activity
                 await self._play_kubernetes()
-                is_quiet = self.activity == before and all(pod.is_quiet for pod in self.pods.values())
+                is_idle = self.activity == before and not self._transactions
+                is_quiet = is_idle and all(pod.is_quiet for pod in self.pods.values())
                 quiet_rounds = quiet_rounds + 1 if is_quiet else 0
                 await asyncio.sleep(0 if is_quiet else 0.001)
 

@@ -17,7 +17,7 @@ from procfab.store.base import Change, T
 from procfab.store.queue import Job, Queue
 
 _MAX_JOBS = 32
-_MAX_COST = 600  # bounds how long the event loop goes unserved
+_MAX_COST = 400  # bounds how long the event loop goes unserved
 _MAX_COST_IN_COMPANY = 100  # of one lane's jobs
 _COSTLY = 120
 _LATELY = 5.0

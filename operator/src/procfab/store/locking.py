@@ -135,7 +135,7 @@ class LockingTransaction(Transaction):
         elif kind is Contract and isinstance(id := filters.get("id"), str):
             self.need(locks.contract(id), shared=not writes)
         elif kind is not Contract and any(_names_rows(filters[column]) for column in _OF_A_TREE & filters.keys()):
-            if writes and not self._trees:
+            if writes and not any(self.needed.values()):
                 self.need(locks.STORE)
         elif not isinstance(namespace, str):
             self.need(locks.STORE)

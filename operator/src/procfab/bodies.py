@@ -27,6 +27,9 @@ async def room(
     length = 0 if not request.body_exists else None if "Content-Encoding" in request.headers else request.content_length
     if (length or 0) > request.client_max_size:
         raise web.HTTPRequestEntityTooLarge(request.client_max_size, length or 0)
+    if length is not None and length <= UNCOUNTED:
+        yield
+        return
     async with AsyncExitStack() as stack:
         try:
             size = request.client_max_size if length is None else length
@@ -61,6 +64,8 @@ async def read_in_place(request: web.Request) -> bytearray:
 
 
 async def _next_piece(request: web.Request) -> bytes:
+    if request.content.is_eof():
+        return request.content.read_nowait()
     try:
         async with asyncio.timeout(SILENCE):
             return await request.content.readany()

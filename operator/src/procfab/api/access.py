@@ -1,7 +1,6 @@
 """Who is calling, and whether RBAC lets them."""
 
 import asyncio
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,7 +72,7 @@ class Access:
         what = {"namespace": namespace, "group": GROUP, "resource": right.kind.plural, "verb": right.verb, "name": name}
         who = {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
         spec = who | {"resourceAttributes": what}
-        key = json.dumps(spec)
+        key = repr(spec)
         if right.is_remembered and key in self._allowed:
             return
         # A user's reviews go one at a time, so that a burst takes one connection, and like calls one review.

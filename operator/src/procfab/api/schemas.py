@@ -4,7 +4,7 @@ from typing import Any
 
 from procfab.kernel.query.reports import ProcessReport, RequestReport
 from procfab.model import records
-from procfab.model.documents import Document, json_object
+from procfab.model.documents import Document
 from procfab.model.fields import Model, Timestamp
 from procfab.model.process import ProcessType
 from procfab.model.reasons import Phase
@@ -152,7 +152,8 @@ def request(report: RequestReport) -> Request:
 
 def whole_request(report: RequestReport) -> Document:
     """The result goes in as the store has it: it may be megabytes, and may be null."""
-    return json_object(request(report).wire(), **({"result": report.result} if report.result else {}))
+    head = request(report).model_dump_json(exclude_none=True).encode()
+    return [head[:-1], b',"result":', *report.result, b"}"] if report.result else [head]
 
 
 def entry(record: records.Entry) -> Entry:

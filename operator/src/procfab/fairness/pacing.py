@@ -66,7 +66,8 @@ async def paced(steps: Steps[T]) -> T:
 async def stagger(group: Hashable = None) -> None:
     """Lets a few tasks of a group or lane go on in each round of the event loop, which runs all that is ready."""
     loop = asyncio.get_running_loop()
-    gate = _turns_of(loop).gates.setdefault(group or lanes.current(), _Gate(_STAGGERED_AT_ONCE))
+    gates, group = _turns_of(loop).gates, group or lanes.current()
+    gate = gates.get(group) or gates.setdefault(group, _Gate(_STAGGERED_AT_ONCE))
     gate.waiting += 1
     try:
         await gate.acquire()

@@ -38,6 +38,7 @@ class Cache:
     def __init__(self) -> None:
         self.listeners: list[Listener] = []  # given the kind, the old form and the new
         self.had_gap = asyncio.Event()  # a watch has started afresh, so something here may have been deleted
+        self.definitions = 0  # counts the changes to contracts, and to what they name
         self._objects: dict[Kind, dict[str, dict[str, Object]]] = defaultdict(dict)
         self._deleted: dict[str, float] = {}
 
@@ -81,6 +82,7 @@ class Cache:
         self._deleted = {uid: at for uid, at in self._deleted.items() if at > horizon}
 
     def _tell(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        self.definitions += kind not in (kinds.PROCESS, kinds.MESSAGE, kinds.POD)
         for listener in self.listeners:
             listener(kind, old, new)
 

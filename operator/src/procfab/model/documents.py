@@ -24,7 +24,7 @@ def text(value: object) -> bytes:
 
 
 def json_object(plain: Object, /, **members: bytes | Document) -> Document:
-    parts: Document = [text(plain)[:-1]]
+    parts: Document = [text(plain)[:-1] if plain else b"{"]
     for name, member in members.items():
         parts.append(b'%b"%b":' % (b"," if plain or len(parts) > 1 else b"", name.encode()))
         parts += [member] if isinstance(member, bytes) else member

@@ -35,8 +35,7 @@ def too_large(size: int) -> Checked:
     return Checked(fault=f"is {size:,} bytes of JSON; the limit is {MAX_VALUE_BYTES:,}")
 
 
-def dump(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def check(value: object) -> Checked:

@@ -73,6 +73,7 @@ class Contracts:
         self._specs = Specs(cluster)
         self._checked: dict[tuple[str, str], _Checked] = {}
         self._recorded: dict[tuple[str, str], tuple[Edition, bytes] | Cause] = {}
+        self._current: dict[tuple[str, str], int] = {}  # the cache's `definitions` when the store was seen to agree
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
@@ -110,7 +111,7 @@ class Contracts:
 
     async def refresh(self, namespace: str, name: str) -> tuple[Object | None, Version | Cause | None]:
         """Brings the store up to date with the contract and its documents."""
-        key = (namespace, name)
+        key, definitions = (namespace, name), self._cluster.cache.definitions
         async with self._locks.setdefault(key, asyncio.Lock()), self._turn_if_large(namespace, name):
             obj, found = await self._find(namespace, name)
             summary = _summary(obj, found) if obj and found else None
@@ -121,11 +122,13 @@ class Contracts:
                 self._checked.pop(key, None)
             else:
                 self._recorded[key] = summary
+                self._note_current(key, definitions)
             return obj, found
 
     async def await_record(self, namespace: str, name: str) -> None:
         """`refresh`, for a follower. It asks the leader to write, since its own cache may be the one that is behind."""
-        for pause in _LEADER_LAG:
+        for pause in () if self.is_current(namespace, name) else _LEADER_LAG:
+            definitions = self._cluster.cache.definitions
             async with self._turn_if_large(namespace, name):
                 try:
                     with impatiently():
@@ -133,12 +136,21 @@ class Contracts:
                 except (StillValidating, NoHelper):  # it is left to its own pass, as on the leader
                     return
                 if await self._cluster.kernel.run(contracts.confirm, namespace, name, found):
+                    self._note_current((namespace, name), definitions)
                     return
                 del found
             await asyncio.sleep(pause)
 
+    def is_current(self, namespace: str, name: str) -> bool:
+        """Whether the store is known to have it as it is now."""
+        return self._current.get((namespace, name)) == self._cluster.cache.definitions
+
+    def _note_current(self, key: tuple[str, str], definitions: int) -> None:
+        if (checked := self._checked.get(key)) and not checked.names_the_unwatched:
+            self._current[key] = definitions
+
     def forget_deleted(self) -> None:
-        cache = self._cluster.cache
+        cache, self._current = self._cluster.cache, {}
         self._checked = {key: checked for key, checked in self._checked.items() if cache.get(kinds.CONTRACT, *key)}
         self._specs.forget_deleted()
 

@@ -102,8 +102,9 @@ class Reconciler:
 
     async def refresh_contract(self, namespace: str, name: str) -> None:
         """One that cannot be checked at once is left to its own pass."""
-        with impatiently(), suppress(StillValidating, NoHelper):
-            await self._contracts.refresh(namespace, name)
+        if not self._contracts.is_current(namespace, name):
+            with impatiently(), suppress(StillValidating, NoHelper):
+                await self._contracts.refresh(namespace, name)
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:

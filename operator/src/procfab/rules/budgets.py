@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
+
+from pydantic.alias_generators import to_camel
 
 from procfab.model.contract import Budget, ContractSpec
 from procfab.model.fields import MAX_COUNT
@@ -38,7 +41,7 @@ def extended(limits: Limits, more: Budget) -> Limits:
 def limits_for(spec: ContractSpec, lowered: Budget, defaults: Defaults, depth_left: int | None) -> Limits:
     """`depth_left` is what its ancestors allow below it."""
     constraints = spec.constraints
-    return Limits(
+    return _shared_limits(
         deadline=constraints.deadline or defaults.deadline,
         max_depth=_lowest(constraints.max_depth, defaults.max_depth, depth_left),
         tokens=_lowest(constraints.budget.tokens, defaults.tokens, lowered.tokens),
@@ -56,19 +59,24 @@ def lowered(limits: Limits, before: Budget, after: Budget) -> Limits:
     return limits.model_copy(update=lower)
 
 
+_shared_limits = lru_cache(Limits)  # most requests have the same
+
+
 def _lowest(own: int | None, default: int, bound: int | None) -> int:
     limit = default if own is None else own
     return limit if bound is None else min(limit, bound)
 
 
 def add(usage: Usage, more: Usage, sign: int = 1) -> Usage:
-    return Usage(**{name: getattr(usage, name) + sign * getattr(more, name) for name in Usage.model_fields})
+    added = vars(more)
+    return Usage(**{name: amount + sign * added[name] for name, amount in vars(usage).items()})
 
 
 def overspend(request: Request, owner: Process, more: Usage) -> Shortfall | None:
-    for field, info in Usage.model_fields.items():
-        limit, asked, name = getattr(request.limits, field, None), getattr(more, field), info.alias or field
-        if asked and limit is not None and getattr(request.usage, field) + asked > limit:
+    for field, asked in vars(more).items():
+        limit = getattr(request.limits, field, None) if asked else None
+        if limit is not None and getattr(request.usage, field) + asked > limit:
+            name = to_camel(field)
             message = (
                 f'the request of process "{owner.name}" has used its budget for {name} ({limit}); '
                 f'raise constraints.budget.{name} in contract "{owner.contract}", or the budget that lowers it'

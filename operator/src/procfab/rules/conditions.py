@@ -1,6 +1,7 @@
 """Standard conditions: `Complete` and `Failed` for `kubectl wait`; `Ready`, `Reconciling` and `Stalled` for kstatus."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Phase, Reason
@@ -9,7 +10,12 @@ _END_OF_9999 = 253402300799  # a duration can reach further than a date
 
 
 def timestamp(time: float) -> str:
-    return datetime.fromtimestamp(min(time, _END_OF_9999), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return _whole_second(min(time, _END_OF_9999) // 1)
+
+
+@lru_cache
+def _whole_second(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def of_run(phase: Phase, cause: Cause) -> dict[str, bool]:

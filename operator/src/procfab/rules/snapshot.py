@@ -8,7 +8,7 @@ from procfab.model.records import Alarm, Contract, Decision, Entry, MailboxEvent
 from procfab.rules.grants import lacks_a_model_of
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Turn:
     """The event whose turn it is, whether or not a pod has taken it."""
 
@@ -41,7 +41,7 @@ class ChildQueue:
     max_parallel: int | None  # of the request that spawned the first
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one takes several times as long to make
 class Snapshot:
     process: Process
     contract: Contract | None

@@ -14,6 +14,7 @@ R = TypeVar("R", bound=Record)
 Convert = Callable[[Any], Any]
 
 _SHORT = 1000
+_REMEMBERED = 512  # for each column
 
 
 class Layout(Generic[R]):
@@ -21,7 +22,7 @@ class Layout(Generic[R]):
         self._record = record
         self._encoders: dict[str, Convert] = {}
         self._decoders: dict[str, Convert] = {}
-        self.columns = [field.name for field in dataclasses.fields(record)]
+        self.columns = tuple(field.name for field in dataclasses.fields(record))
         self._large = {field.name for field in dataclasses.fields(record) if field.type in (bytes, bytes | None)}
         self.loaded = [column for column in self.columns if column not in self._large]
         for field in dataclasses.fields(record):
@@ -32,6 +33,9 @@ class Layout(Generic[R]):
         self.insert = f"INSERT INTO {record.table} ({', '.join(self.columns)}) VALUES ({row})"
         self.delete = f"DELETE FROM {record.table} WHERE id = ?"
         self.update = lru_cache(maxsize=512)(self._update)
+        self._encoders_of = lru_cache(maxsize=512)(
+            lambda columns: [(index, self._encoders[c]) for index, c in enumerate(columns) if c in self._encoders]
+        )
 
     def _update(self, columns: tuple[str, ...]) -> str:
         return f"UPDATE {self._record.table} SET " + ", ".join(f"{c} = {self._placeholder(c)}" for c in columns)
@@ -39,12 +43,13 @@ class Layout(Generic[R]):
     def _placeholder(self, column: str) -> str:
         return "CAST(? AS TEXT)" if column in self._large else "?"
 
-    def values(self, record: R, columns: Sequence[str]) -> list[object]:
-        fields, encoders = record.__dict__, self._encoders
-        return [
-            value if (value := fields[column]) is None or column not in encoders else encoders[column](value)
-            for column in columns
-        ]
+    def values(self, record: R, columns: tuple[str, ...]) -> list[object]:
+        fields = record.__dict__
+        values = [fields[column] for column in columns]
+        for index, encoder in self._encoders_of(columns):
+            if values[index] is not None:
+                values[index] = encoder(values[index])
+        return values
 
     def encode(self, column: str, value: object) -> object:
         encoder = self._encoders.get(column)
@@ -69,13 +74,35 @@ def _converters(annotation: Any) -> tuple[Convert, Convert] | None:
     if isinstance(plain, type) and issubclass(plain, Enum):
         return str, {member.value: member for member in plain}.__getitem__
     adapter: TypeAdapter[Any] = TypeAdapter(plain)
-    return lambda value: adapter.dump_json(value, exclude_unset=True).decode(), _sharing(adapter.validate_json)
+    shared = _Shared(adapter)
+    return shared.dump, shared.parse
 
 
-def _sharing(parse: Convert) -> Convert:
-    """Values are immutable, and most rows hold the same few limits and causes, so short ones are parsed once."""
-    remembered = lru_cache(maxsize=128)(parse)
-    return lambda text: remembered(text) if len(text) < _SHORT else parse(text)
+class _Shared:
+    """Values are immutable, and most rows hold the same few limits and causes. So short ones are converted once."""
+
+    def __init__(self, adapter: TypeAdapter[Any]) -> None:
+        self._adapter = adapter
+        self._values: dict[str, Any] = {}
+        self._texts: dict[int, tuple[str, object]] = {}  # by the id of a value, which it keeps alive
+
+    def dump(self, value: object) -> str:
+        if known := self._texts.get(id(value)):
+            return known[0]
+        text = self._adapter.serializer.to_json(value, exclude_unset=True).decode()
+        self._remember(text, value)
+        return text
+
+    def parse(self, text: str) -> Any:
+        if (value := self._values.get(text)) is None:
+            self._remember(text, value := self._adapter.validator.validate_json(text))
+        return value
+
+    def _remember(self, text: str, value: object) -> None:
+        if len(self._texts) >= _REMEMBERED:
+            self._texts, self._values = {}, {}
+        if len(text) < _SHORT:
+            self._texts[id(value)], self._values[text] = (text, value), value
 
 
 _LAYOUTS: dict[type[Record], Layout[Any]] = {record: Layout(record) for record in RECORDS}

@@ -2,7 +2,7 @@
 
 Transactions run on the event loop, one after another: they are short, and a thread would have to win back the
 interpreter lock after every statement. Only the commit, which waits for the disk, goes to a thread. Transactions that
-arrive meanwhile share the next commit, each inside a savepoint of its own.
+arrive meanwhile share the next commit. If one fails after it has written, the others run again without it.
 """
 
 import asyncio
@@ -69,7 +69,8 @@ class SqliteStore:
         try:
             self.execute("PRAGMA journal_mode = WAL")
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-            self.execute("PRAGMA temp_store = MEMORY")  # or each savepoint of some size opens a file
+            self.execute("PRAGMA temp_store = MEMORY")
+            self.execute("PRAGMA wal_autocheckpoint = 4000")  # pages; a busy resident's are then copied less often
             self.execute("PRAGMA cache_size = -16000")  # KiB
             self.execute("BEGIN IMMEDIATE")
             self.identity = migrate(self)
@@ -112,16 +113,19 @@ class SqliteStore:
     async def _run(self, batch: Batch) -> None:
         before = self._db.total_changes
         self.execute("BEGIN")
-        for job in batch.filling():
-            self._attempt(job)
+        spoilers: list[Job] = []
+        while job := next((each for each in batch.filling() if not (each in spoilers or self._attempt(each))), None):
+            spoilers.append(job)
+            self.execute("ROLLBACK")
+            self.execute("BEGIN")
         if self._db.total_changes == before:
             self.execute("COMMIT")
         else:
             await asyncio.get_running_loop().run_in_executor(self._disk, self.execute, "COMMIT")
 
-    def _attempt(self, job: Job) -> None:
-        self.execute("SAVEPOINT job")
-        tx = Transaction(self)
+    def _attempt(self, job: Job) -> bool:
+        """False if it has failed, and left some of its writes."""
+        before, tx, job.error = self._db.total_changes, Transaction(self), None
         try:
             job.value = job.change(tx)
             tx.flush()
@@ -130,8 +134,7 @@ class SqliteStore:
         except Exception as error:
             is_refused = isinstance(error, sqlite3.IntegrityError)
             job.error = ValueError(f"the store cannot hold this: {error}") if is_refused else error
-            self.execute("ROLLBACK TO job")
         finally:
             job.cost = tx.cost + _COST_OF_A_CALL
             tx.close()
-        self.execute("RELEASE job")
+        return job.error is None or self._db.total_changes == before

@@ -24,6 +24,11 @@ _ROWS_FOR_A_STATEMENT = 2
 _RECORDS_FOR_A_STATEMENT = 64  # that are looked through in memory
 _BYTES_FOR_A_STATEMENT = 8 * 2**10
 
+_OPEN_ROWS_SQL = {
+    kind: f"{layout(kind).select}{where(layout(kind), {'process': ''} | fixed)[0]} LIMIT {FEW + 1}"
+    for kind, fixed in OPEN_ROWS.items()
+}
+
 
 class Stored(NamedTuple):
     size: int  # in characters, if an earlier release wrote it
@@ -200,10 +205,10 @@ class Transaction:
             return False
         self._crowded.add((kind, process))
         filters = {"process": process, **OPEN_ROWS[kind]}
-        rows = self._run(kind, layout(kind).select, filters, f" LIMIT {FEW + 1}")
-        if len(rows) > FEW:
-            return False
-        self._adopt(kind, [row for row in rows if not self._held.replaces(kind, row[0])])
+        if rows := self._execute(_OPEN_ROWS_SQL[kind], (process,)):
+            if len(rows) > FEW:
+                return False
+            self._adopt(kind, [row for row in rows if not self._held.replaces(kind, row[0])])
         self._memory.note_complete(kind, filters)
         return True
 
@@ -244,9 +249,9 @@ class Transaction:
 
     def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         rows = self._connection.execute(sql, parameters)
-        cells = (*parameters, *rows[0]) if rows else parameters
         self.cost += 1 + len(rows) // _ROWS_FOR_A_STATEMENT
-        self.charge(size=sum([len(cell) for cell in cells if type(cell) is str or type(cell) is bytes]))
+        if rows:
+            self.charge(size=sum([len(cell) for cell in rows[0] if type(cell) is str or type(cell) is bytes]))
         return rows
 
     def _read(

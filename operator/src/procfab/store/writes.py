@@ -53,8 +53,8 @@ class HeldWrites:
         return any(each in filters or each in suffix for columns in self._changed[kind].values() for each in columns)
 
     def kinds(self) -> list[Kind]:
-        held = {**self._added, **self._changed, **self._removed, **self._given}
-        return [kind for kind in held if self._changed.get(kind) or self.bear_on(kind, (), "")]
+        tables = (self._added, self._changed, self._removed, self._given)
+        return list({kind: None for each in tables for kind, held in each.items() if held})
 
     def take(self, kind: Kind) -> list[Statement]:
         shape = layout(kind)

@@ -12,6 +12,7 @@ from procfab.rules.reservations import BudgetScope
 from procfab.store import locks, queries
 
 DAY = 86400.0
+_NAMES = {field: info.alias or field for field, info in Usage.model_fields.items()}
 
 
 def for_models(work: UnitOfWork, request: Request) -> list[BudgetScope]:
@@ -25,7 +26,7 @@ def _own(work: UnitOfWork, request: Request, *fields: str) -> list[BudgetScope]:
     owner = work.process(request.process)
     return [
         BudgetScope(
-            what=(name := Usage.model_fields[field].alias or field),
+            what=(name := _NAMES[field]),
             limit=Decimal(limit),
             spent=Decimal(getattr(request.usage, field)),
             reserved=Decimal(getattr(request.reserved, field)),
@@ -92,7 +93,7 @@ def charge(work: UnitOfWork, payers: list[Request], more: Usage) -> None:
 def _warn_once(work: UnitOfWork, request: Request, more: Usage) -> None:
     if request.warning or request.finished_at is not None:
         return
-    scopes = _own(work, request, *(field for field in Usage.model_fields if getattr(more, field)))
+    scopes = _own(work, request, *(field for field, amount in vars(more).items() if amount))
     if text := reservations.warning(scopes + (_daily(work, request) if more.tokens else [])):
         request.warning = text
         work.warn(work.process(request.process), Cause(Reason.BUDGET_LOW, text), request)

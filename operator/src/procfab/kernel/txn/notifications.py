@@ -1,9 +1,10 @@
 """Where to look again after a commit. A notification holds only a name, so it means the same in every replica."""
 
-import json
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
+
+import msgspec
 
 SETTLED = "a model call was settled"  # only replicas of the earlier release wait on it
 OVERDUE_WORK = "processes are overdue"  # a subject to wait on, in place of a process
@@ -40,7 +41,7 @@ def budget_of(owner: str) -> str:
 def pack(sender: str, notifications: list[Notification]) -> Iterator[str]:
     """Messages of a line for the sender, and one for each notification."""
     message = sender
-    for line in map(json.dumps, notifications):
+    for line in (msgspec.json.encode(each).decode() for each in notifications):
         if len(message) + len(line) >= _MESSAGE_BYTES:
             yield message
             message = sender
@@ -53,6 +54,6 @@ def unpack(message: str) -> tuple[str, list[Notification]]:
     """During an upgrade, a later release may send what this one cannot read."""
     sender, *lines = message.split("\n")
     try:
-        return sender, [Notification(Topic(topic), name, can_wait) for topic, name, can_wait in map(json.loads, lines)]
-    except (ValueError, TypeError):
+        return sender, [msgspec.json.decode(line, type=Notification) for line in lines]
+    except msgspec.DecodeError:
         return sender, [Notification(Topic.EVERYTHING)]

@@ -31,6 +31,8 @@ from procfab.rules import verdicts
 from procfab.store import queries
 from procfab.store.filters import SET, in_chunks, one_of
 
+_A_TURN = Usage(turns=1)
+
 
 def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Document:
     pod = recognise(work, pod_identity)
@@ -109,7 +111,7 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
         requests.start(work, process, request)
     process.attempts = request.attempts = request.failures + 1
     if not event.begun:
-        if short := requests.spend(work, request, Usage(turns=1)):
+        if short := requests.spend(work, request, _A_TURN):
             overspending.stop(work, request, short)
             return None
         event.begun = True

@@ -143,12 +143,13 @@ class _Attempt:
         self._has_locks = True
         return bool(self._execute(_TRY.format(self._session.schema), [locks.written(wanted)])[0][0])
 
-    def preload(self, function: str, key: str, *, locking: bool) -> str:
+    def preload(self, function: str, key: str, foreseen: str | None, *, locking: bool) -> str:
         self._has_locks |= locking
         self._has_skipped_snapshot = self._may_skip_snapshot
         if self._only_reads and not self._has_skipped_snapshot:
             self._begin()
-        return str(self._execute(f"SELECT {function}(?, ?, ?)", [self._session.schema, key, locking])[0][0])
+        ((reply,),) = self._execute(f"SELECT {function}(?, ?, ?, ?)", [self._session.schema, key, foreseen, locking])
+        return str(reply)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         if self._only_reads and self._has_skipped_snapshot:

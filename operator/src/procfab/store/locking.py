@@ -51,7 +51,7 @@ class Restart(BaseException):
 class Locker(Writer, Protocol):
     def try_locks(self, wanted: Locks) -> bool: ...
 
-    def preload(self, function: str, key: str, *, locking: bool) -> str: ...
+    def preload(self, function: str, key: str, foreseen: str | None, *, locking: bool) -> str: ...
 
 
 class LockingTransaction(Transaction):
@@ -64,8 +64,12 @@ class LockingTransaction(Transaction):
         self._only_reads = only_reads
         self._is_unlocked = only_reads
         self._has_begun = False
+        self._foreseen: str | None = None
         self._unchecked: dict[Record, None] = {}  # loaded or written since the locks were last checked
         self._trees: dict[str, str] = {}  # by process
+
+    def foresee_request(self, id: str) -> None:
+        self._foreseen = id
 
     def need(self, lock: str, *, shared: bool = False) -> None:
         if not self._is_unlocked:
@@ -161,7 +165,7 @@ class LockingTransaction(Transaction):
 
     def _preload(self, lookup: preload.Lookup, filters: Filters) -> None:
         key = "/".join([str(filters[column]) for column in lookup.by])
-        text = self._locker.preload(lookup.name, key, locking=not (self.held or self._is_unlocked))
+        text = self._locker.preload(lookup.name, key, self._foreseen, locking=not (self.held or self._is_unlocked))
         reply = msgspec.json.decode(text)
         wanted, parts, values = _unescaped(reply) if "\\u0001" in text else reply
         taken = {each[1:]: each[0] == "X" for each in (wanted or "").split()}

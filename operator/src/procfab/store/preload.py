@@ -32,7 +32,10 @@ class Part:
         clause, _ = where(shape, self.fixed)
         terms = " AND ".join(f"r.{column} = {value}" for column, value in self.of.items())
         row = f"json_build_array({', '.join(shape.loaded)})" if self.most else "1"
-        rows = f"SELECT {row} FROM {self.kind.table} r{clause or ' WHERE true'} AND {terms} LIMIT {self.most + 1}"
+        # Or an index of all open rows may be chosen, for being small when the plan is made.
+        order = " ORDER BY position" if self.kind is Request and self.fixed else ""
+        source = f"{self.kind.table} r{clause or ' WHERE true'} AND {terms}"
+        rows = f"SELECT {row} FROM {source}{order} LIMIT {self.most + 1}"
         return f"json_build_array(ARRAY({rows}), {', '.join(self.of.values())})"
 
 
@@ -61,7 +64,7 @@ class Lookup:
             f" FROM payloads WHERE id = {id}))"
             for id in self.values
         )
-        return f"""(store int, key text, locking boolean) RETURNS text LANGUAGE plpgsql AS $$
+        return f"""(store int, key text, foreseen text, locking boolean) RETURNS text LANGUAGE plpgsql AS $$
             DECLARE who text; place text; task text; top text; wanted text;
             BEGIN
                 {self.finds};
@@ -102,7 +105,7 @@ _LOOKUPS = (
         ("namespace", "name"),
         f"place := {_NAME['namespace']}; top := {_NAME['name']};"
         " SELECT id INTO who FROM processes WHERE namespace = place AND name = top ORDER BY deleted LIMIT 1",
-        (Part(Process, _NAME), _TERM, *_AROUND),
+        (Part(Process, _NAME), Part(Request, {"id": "foreseen"}, most=0), _TERM, *_AROUND),
         _FOR_A_TURN[:1],
     ),
     Lookup(

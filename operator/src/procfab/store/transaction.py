@@ -154,6 +154,9 @@ class Transaction:
             if record := self._loaded[kind].get(id):
                 record.__dict__.update(values)
 
+    def foresee_request(self, id: str) -> None:
+        """Before the first lookup, which then finds out whether it exists."""
+
     def need(self, lock: str, *, shared: bool = False) -> None:
         """Before a read that only this lock keeps true. Most need no such call: see `locking`."""
 

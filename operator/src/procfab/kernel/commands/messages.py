@@ -14,10 +14,12 @@ from procfab.model.values import printable
 
 def send(work: UnitOfWork, address: Address, sender: str, input: bytes, key: str | None) -> RequestReport | None:
     """None if the store has yet to learn of the process. A refusal leaves no trace, so the key can be used again."""
+    if key is not None and address.uid:  # which is its id, unless it is a child
+        work.tx.foresee_request(_keyed(address.uid, sender, key))
     process = find(work, address)
     if process is None:
         return None
-    id = None if key is None else hashlib.sha256(f"{process.id}\n{sender}\n{key}".encode()).hexdigest()[:32]
+    id = None if key is None else _keyed(process.id, sender, key)
     if earlier := work.tx.get(Request, id):
         if work.read(id, "input") != input:
             message = f'this Idempotency-Key was sent to process "{process.name}" with another body; use a new key'
@@ -30,6 +32,10 @@ def send(work: UnitOfWork, address: Address, sender: str, input: bytes, key: str
     work.note(process, "message", f"from {sender}", request)
     advance_all(work)
     return report_of(work, request)
+
+
+def _keyed(process: str, sender: str, key: str) -> str:
+    return hashlib.sha256(f"{process}\n{sender}\n{key}".encode()).hexdigest()[:32]
 
 
 def cancel(work: UnitOfWork, id: str, user: str) -> RequestReport:

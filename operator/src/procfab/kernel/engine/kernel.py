@@ -61,6 +61,7 @@ class _Outcome(NamedTuple, Generic[T]):
     changes: ChangeSet
     notifications: list[Notification]
     deliveries: list[Callable[[], None]]
+    can_wait: bool  # other replicas only look on
 
 
 class _Deposed(Exception):
@@ -149,7 +150,8 @@ class Kernel:
                 raise _Deposed
             changes = _change_set(work)
             given = list(dict.fromkeys([*work.notifications, *_notifications(changes)]))
-            return _Outcome(result, bool(tx.changed), changes, given, deliveries)
+            can_wait = changes.can_debounce and (bool(deliveries) or debounce.is_a_turn_taken(tx.changed))
+            return _Outcome(result, bool(tx.changed), changes, given, deliveries, can_wait)
 
         try:
             transact = partial(self._store.transact, change, self._announce, only_reads=only_reads)
@@ -220,7 +222,7 @@ class Kernel:
         if outcome.notifications:
             self._notify(outcome.notifications)
         if self._outbox:
-            self._outbox.post(outcome.notifications)
+            self._outbox.post(outcome.notifications, can_wait=outcome.can_wait)
         _tell(self.commit_listeners, outcome.changes)
 
     def _notify(self, given: list[Notification]) -> None:

@@ -28,6 +28,10 @@ def is_only_a_turn(changes: Changes, processes: list[Process]) -> bool:
     )
 
 
+def is_a_turn_taken(changes: Changes) -> bool:
+    return any(isinstance(record, MailboxEvent) and "begun" in columns for record, columns in changes.items())
+
+
 def _belongs_to_a_turn(record: Record, columns: set[str]) -> bool:
     if isinstance(record, Request):
         return record.message is None

@@ -1,4 +1,4 @@
-"""The released worker runtime and CLI against today's operator. `make e2e-released` builds them and runs this file.
+"""The released worker, CLI and operator beside today's operator. `make e2e-released` builds them and runs this file.
 
 Its name keeps it out of `pytest e2e`, since it needs the released commit in git's history.
 """
@@ -9,6 +9,8 @@ import pytest
 
 from e2e.harness import ROOT, McpServer, Process, Provider, eventually
 from e2e.harness.callers import Cli
+from e2e.harness.database import Database
+from e2e.harness.upgrading import upgrade_under_load
 
 RELEASED = ROOT / ".dev/released"
 
@@ -84,6 +86,17 @@ def test_a_script_with_a_child_a_step_and_a_model_replays_after_a_person_answers
     assert cli("logs", "job", "--follow").stdout == "painting it blue\n"
 
 
+def test_its_pods_are_never_reused(ns, image):
+    script = """
+        async def on_input(ctx, input):
+            return [exit.result for exit in await ctx.gather([await ctx.spawn("child") for _ in range(3)])]
+    """
+    worker = {"image": image, "reuse": "Siblings", "maxPods": 1}
+    ns.contract("child", "async def on_input(ctx, input): return POD", worker=worker)
+
+    assert len(set(ns.contract("parent", script, delegates=("child",)).run().result())) == 3
+
+
 @pytest.mark.parametrize("profile", [None, "anthropic"], ids=["OpenAI", "Anthropic"])
 def test_the_built_in_agent_calls_a_tool_and_remembers_its_conversation(ns, cli, image, profile):
     """The profile `openai` takes tools only in the Responses API, which the released runtime does not speak."""
@@ -134,3 +147,17 @@ def test_a_command_runs_beside_the_released_runtime(ns, cli, image, release):
         assert json.loads(cli("run", "copy", "hello", "--name=copy").stdout)["input"] == "hello"
         assert "hello from the model" in cli("logs", "copy", "--follow").stdout
         assert images(ns) == {image, busybox}
+
+
+@pytest.mark.disruptive
+def test_a_rolling_upgrade_of_two_released_replicas_fails_no_message_and_no_model_call(ns, api, release, image):
+    tag = {"tag": image.rpartition(":")[2]}
+    with Database(api) as database, release.configured():
+        today = release.values()
+        release.upgrade(
+            str(RELEASED / "source/charts/procfab"), replicas=2, image=tag, worker={"image": tag}, **database.values
+        )
+        assert database.sql("SELECT version FROM store") == "3"
+        upgrade_under_load(ns, lambda: release.upgrade(image=today["image"], worker=today["worker"]))
+        assert int(database.sql("SELECT version FROM store")) > 3
+        assert ns.contract("new").run("after").result() == "after"

@@ -33,8 +33,8 @@ def sqlite(api: Api) -> Iterator[int]:
 
 @contextmanager
 def postgresql(api: Api) -> Iterator[int]:
-    with on_postgres(api, replicas=2, ceiling=_CEILING):
-        yield 2
+    with on_postgres(api, replicas=3, ceiling=_CEILING):
+        yield 3
 
 
 def _remove_volume() -> None:

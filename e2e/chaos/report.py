@@ -10,7 +10,7 @@ from e2e.chaos.plan import Fault
 from e2e.harness import ROOT
 
 _PAGE = ROOT / "docs/faults.md"
-_TITLES = {"sqlite": "SQLite, one replica", "postgresql": "PostgreSQL, two replicas"}
+_TITLES = {"sqlite": "SQLite, one replica", "postgresql": "PostgreSQL, three replicas"}
 _SHOWN_FINDINGS = 10
 
 

@@ -22,6 +22,7 @@ RULES = [
     {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"], "namespaces": ["*"]},
 ]
 
+_REUSE = {"reuse": "Siblings"}
 _WITNESSES = Path(__file__).with_name("witnesses")
 
 
@@ -46,8 +47,8 @@ def install(ns: Namespace, call_takes: float) -> Provider:
         ns.contract(name, None, worker=worker, constraints=constraints, failure=failure, capabilities=capabilities)
 
     branch, spender, model = [{"contract": "branch"}], [{"contract": "spender"}], provider.endpoint().name
-    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"}, delegates=branch, kubernetes=RULES)
-    contract("spender", "branch", {}, {"budget": {"tokens": BUDGET}}, delegates=spender, models=[model])
+    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"} | _REUSE, delegates=branch, kubernetes=RULES)
+    contract("spender", "branch", _REUSE, {"budget": {"tokens": BUDGET}}, delegates=spender, models=[model])
     contract("archive", "scribe", {}, kubernetes=RULES)
     ns.process(SPECIALIST, "archive", type="Specialist")
     contract("scribe", "scribe", {"warm": 1}, delegates=branch, specialists=[SPECIALIST], kubernetes=RULES[:1])

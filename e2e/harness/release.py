@@ -11,6 +11,7 @@ from e2e.harness.programs import ENVIRONMENT, kubectl, run
 from e2e.harness.waiting import eventually
 
 NAMESPACE = "procfab-system"
+_CHART = "charts/procfab"
 _DEPLOYMENT = f"{collection('Deployment', NAMESPACE)}/procfab"
 
 
@@ -67,20 +68,22 @@ class Release:
         finally:
             self._upgrade(original, "--reset-values", "--description", description)
 
-    def upgrade(self, **values: object) -> None:
-        """For use within `configured`, which undoes it."""
-        current = json.loads(_helm("get", "values", "procfab", "-o", "json"))
-        self._upgrade(json.dumps(_merged(current, values)), "--reset-values")
+    def values(self) -> Object:
+        return json.loads(_helm("get", "values", "procfab", "-o", "json"))
 
-    def _upgrade(self, values: str, *options: str) -> None:
-        _helm("upgrade", "procfab", "charts/procfab", "--force-conflicts", "--values", "-", *options, stdin=values)
+    def upgrade(self, chart: str = _CHART, **values: object) -> None:
+        """For use within `configured`, which undoes it."""
+        self._upgrade(json.dumps(_merged(self.values(), values)), "--reset-values", chart=chart)
+
+    def _upgrade(self, values: str, *options: str, chart: str = _CHART) -> None:
+        _helm("upgrade", "procfab", chart, "--force-conflicts", "--values", "-", *options, stdin=values)
         self._await_ready()
 
     def _scale(self, replicas: int) -> None:
         self._api.call("PATCH", f"{_DEPLOYMENT}/scale", {"spec": {"replicas": replicas}})
 
     def _await_ready(self) -> None:
-        kubectl("-n", NAMESPACE, "rollout", "status", "deployment/procfab", "--timeout=90s")
+        kubectl("-n", NAMESPACE, "rollout", "status", "deployment/procfab", "--timeout=300s")
 
     def _pods(self) -> list[str]:
         path = collection("Pod", NAMESPACE)

@@ -1,6 +1,7 @@
 """The operator's pods, one by one."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -39,6 +40,13 @@ class Replica:
         text = self.api.call("GET", f"{_PODS}/{self.name}:9090/proxy/metrics")
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+    def cpu_over(self, seconds: float) -> float:
+        """The share of a core that it uses from now on, less what two scrapes take."""
+        before = self.metric("process_cpu_seconds_total")
+        time.sleep(seconds)
+        between, after = (self.metric("process_cpu_seconds_total") for _ in range(2))
+        return (between - before - (after - between)) / seconds
 
     def kill(self) -> None:
         """Returns once the kubelet has started it again."""

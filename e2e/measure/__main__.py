@@ -20,6 +20,7 @@ ROWS = {
     "agent": footprint.of_idle_agent,
     "fanout": fanout.growth,
     "residents": residents.at_rest,
+    "crowd": residents.crowd,
 }
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--runs", type=int, default=7, help="of each start, wake-up and rate (default: %(default)s)")
-    parser.add_argument("--full", action="store_true", help="1,000 children and 10,000 residents, not a tenth of that")
+    parser.add_argument("--full", action="store_true", help="1,000 children and 100,000 residents, not a tenth or less")
     parser.add_argument("--publish", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():

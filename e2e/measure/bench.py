@@ -5,13 +5,14 @@ import random
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TypeVar
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.harness import Api, Namespace, Object, Release, eventually
 from e2e.harness.api import collection
+from e2e.harness.database import SERVER, on_postgres
 from e2e.measure.figures import Figure, figure
 
 CPU = "process_cpu_seconds_total"
@@ -32,13 +33,23 @@ class Bench:
         self.release = Release(api)
         self.runs = runs
         self.is_full = is_full
+        self._arrangement = ExitStack()
 
     def __enter__(self) -> "Bench":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.ns.cleanup.close()
-        eventually(lambda: not self.ns.api.find(self.ns.path), "the namespace to go", patience=LONG)
+        with self._arrangement:
+            self.ns.cleanup.close()
+            eventually(lambda: not self.ns.api.find(self.ns.path), "the namespace to go", patience=LONG)
+
+    def beside(self) -> Namespace:
+        """For a server that the operator needs until the end."""
+        return self._arrangement.enter_context(Namespace(self.ns.api, prefix="bench"))
+
+    def use_postgres(self, replicas: int = 1, host: str = SERVER) -> None:
+        """Until the namespace is gone, since the release's own store knows nothing of its objects."""
+        self._arrangement.enter_context(on_postgres(self.ns.api, replicas, host))
 
     def counters(self) -> Counter[str]:
         """The operator's metrics, summed over all labels but `kind`."""
@@ -67,10 +78,10 @@ class Bench:
 
         eventually(is_quiet, "a quiet node", patience=300)
 
-    def time_to_complete(self, kind: str, specs: dict[str, Object]) -> float:
+    def time_to_complete(self, kind: str, specs: dict[str, Object], pause: float = 1) -> float:
         """Milliseconds from creating the first of these objects until a watch has shown `Complete` on all of them."""
         # The kubelet and the Job controller work in one-second ticks, so a fixed rhythm would bias the result.
-        time.sleep(0.8 + random.random())
+        time.sleep(pause * (0.8 + random.random()))
         path, left = collection(kind, self.ns.name), set(specs)
         version = self.ns.api.call("GET", path)["metadata"]["resourceVersion"]
         with closing(self.ns.api.connect()) as watch:

@@ -30,20 +30,27 @@ def growth(bench: Bench) -> list[Figure]:
     for width in (narrow, wide, narrow):  # on both sides, in case the machine's speed drifts
         times[width].append(_fan_out(bench.ns, width))
         bench.await_quiet()
-    return [figure(f"A {wide:,}-way fan-out", "s", times[wide], f"a {narrow}-way", times[narrow], Target(12))]
+    _declare(ns := bench.beside(), "Siblings")
+    reusing, work = [_fan_out(ns, wide)], f"A {wide:,}-way fan-out"
+    tenth = Target(0.1) if bench.is_full else None  # a narrow one is mostly the start of its 20 pods
+    return [
+        figure(work, "s", times[wide], f"a {narrow}-way", times[narrow], Target(12)),
+        figure(f"{work} with `reuse`", "s", reusing, "without", times[wide], tenth),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--width", type=int, default=500, help="children (default: %(default)s)")
-    width = parser.parse_args().width
+    parser.add_argument("--reuse", choices=("None", "Siblings"), default="None", help="(default: %(default)s)")
+    options = parser.parse_args()
     with Namespace(Api(), prefix="fanout") as ns:
-        _declare(ns)
-        _fan_out(ns, width)
+        _declare(ns, options.reuse)
+        _fan_out(ns, options.width)
 
 
-def _declare(ns: Namespace) -> None:
-    ns.contract("square", SQUARE)
+def _declare(ns: Namespace, reuse: str = "None") -> None:
+    ns.contract("square", SQUARE, worker={"reuse": reuse})
     ns.contract("parent", PARENT, delegates=("square",), worker={"idleTimeout": "1s"}).verdict()
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from e2e.harness import eventually
 from e2e.harness.callers import Application
-from e2e.harness.database import SERVER, Database, on_postgres
+from e2e.harness.database import SERVER, Database
 from e2e.harness.release import NAMESPACE
 from e2e.measure import peers
 from e2e.measure.bench import CPU, Bench, costs, shuffled
@@ -25,7 +25,7 @@ Rates = dict[str, list[float]]
 def on_sqlite(bench: Bench) -> list[Figure]:
     names = _awake(bench, _RESIDENTS)
     restate, service = peers.start_restate(bench.ns)
-    client = _client(bench, temporal=peers.start_temporal(bench.ns), restate=restate)
+    client = client_of(bench, temporal=peers.start_temporal(bench.ns), restate=restate)
     client("call", method="POST", url=f"http://{restate}:9070/deployments", body={"uri": service})
     times = client("latency", name=names[0], count=200)
     rates, cost = _rates(bench, client, names, "temporal", "restate")
@@ -39,10 +39,10 @@ def on_sqlite(bench: Bench) -> list[Figure]:
 
 
 def on_postgresql(bench: Bench) -> list[Figure]:
-    with on_postgres(bench.ns.api, replicas=1), Database(bench.ns.api) as theirs:
+    bench.use_postgres()
+    with Database(bench.ns.api) as theirs:
         names = _awake(bench, _RESIDENTS)
-        rates, cost = _rates(bench, _client(bench, dbos=peers.start_dbos(bench.ns, theirs.url)), names, "dbos")
-        _delete(bench)
+        rates, cost = _rates(bench, client_of(bench, dbos=peers.start_dbos(bench.ns, theirs.url)), names, "dbos")
     return [
         figure("Messages a second on PostgreSQL", "", rates["fabric"], "DBOS", rates["dbos"], Target(1, is_floor=True)),
         figure("A message on PostgreSQL: operator's CPU", "ms", [cost[CPU] * 1000 / (bench.runs * _IN_A_RUN)]),
@@ -50,17 +50,16 @@ def on_postgresql(bench: Bench) -> list[Figure]:
 
 
 def at_a_distance(bench: Bench) -> list[Figure]:
-    proxy = peers.start_distance(bench.ns, SERVER)
+    proxy = peers.start_distance(bench.beside(), SERVER)
     rates: dict[float, list[float]] = {0: [], 0.001: []}
     round_trips = []
-    with on_postgres(bench.ns.api, replicas=1, host=proxy):
-        names, client = _awake(bench, _RESIDENTS), _client(bench)
-        for _ in range(bench.runs):
-            for delay in shuffled(rates):
-                client("call", method="PUT", url=f"http://{proxy}:8000/{delay}")
-                rates[delay].append(client("rate", kind="fabric", names=names, each=_EACH))
-                round_trips.append(client("call", method="PUT", url=f"http://{proxy}:8000/0") / _IN_A_RUN)
-        _delete(bench)
+    bench.use_postgres(host=proxy)
+    names, client = _awake(bench, _RESIDENTS), client_of(bench)
+    for _ in range(bench.runs):
+        for delay in shuffled(rates):
+            client("call", method="PUT", url=f"http://{proxy}:8000/{delay}")
+            rates[delay].append(client("rate", kind="fabric", names=names, each=_EACH))
+            round_trips.append(client("call", method="PUT", url=f"http://{proxy}:8000/0") / _IN_A_RUN)
     work = "Messages a second, with PostgreSQL 1 ms away"
     return [
         figure(work, "", rates[0.001], "with no delay", rates[0], Target(0.8, is_floor=True)),
@@ -70,13 +69,12 @@ def at_a_distance(bench: Bench) -> list[Figure]:
 
 def on_replicas(bench: Bench) -> list[Figure]:
     rates: dict[int, list[float]] = defaultdict(list)
-    with on_postgres(bench.ns.api, replicas=1):
-        names, client = _awake(bench, _RESIDENTS_OF_REPLICAS), _client(bench)
-        for count in (1, 2, 3, 3, 2, 1):  # there and back, in case the machine's speed drifts
-            with bench.release.stopped():  # so that the workers' connections are spread afresh
-                bench.release.upgrade(replicas=count, resources={"limits": {"cpu": "250m"}})
-            rates[count] += [client("rate_over", names=names, seconds=6) for _ in range(max(bench.runs // 4, 1))]
-        _delete(bench)
+    bench.use_postgres()
+    names, client = _awake(bench, _RESIDENTS_OF_REPLICAS), client_of(bench)
+    for count in (1, 2, 3, 3, 2, 1):  # there and back, in case the machine's speed drifts
+        with bench.release.stopped():  # so that the workers' connections are spread afresh
+            bench.release.upgrade(replicas=count, resources={"limits": {"cpu": "250m"}})
+        rates[count] += [client("rate_over", names=names, seconds=6) for _ in range(max(bench.runs // 4, 1))]
     work = "Messages a second on {} replicas of a quarter of a core"
     return [
         figure(work.format(count), "", rates[count], "on 1", rates[1], Target(floor, is_floor=True))
@@ -95,14 +93,9 @@ def _rates(bench: Bench, client: peers.Client, names: list[str], *others: str) -
     return rates, counted["fabric"]
 
 
-def _delete(bench: Bench) -> None:
-    """Before the release goes back to its own store, which knows nothing of them."""
-    bench.ns.kubectl("delete", "agentprocesses", "--all", "--wait=false")
-
-
 def with_history(bench: Bench) -> list[Figure]:
     young, old = _awake(bench, 2)
-    early, late = _client(bench)("history", young=young, old=old, ages=[100, 10_000], count=100)
+    early, late = client_of(bench)("history", young=young, old=old, ages=[100, 10_000], count=100)
     return [figure("A resident's 10,000th request", "ms", late, "its 100th", early, Target(1.2))]
 
 
@@ -114,7 +107,7 @@ def _awake(bench: Bench, count: int) -> list[str]:
     return [resident.name for resident in residents]
 
 
-def _client(bench: Bench, **settings: str) -> peers.Client:
+def client_of(bench: Bench, **settings: str) -> peers.Client:
     address = f"procfab.{NAMESPACE}.svc:8080"
     token = Application(bench.ns, address, "runner").token
     return peers.Client(bench.ns, url=f"http://{address}/v1/namespaces/{bench.ns.name}/", token=token, **settings)

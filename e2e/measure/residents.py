@@ -1,16 +1,19 @@
 """Many idle residents, beside a tenth as many."""
 
 import random
+import secrets
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from e2e.harness import Api, eventually
+from e2e.harness.replicas import leader_first
+from e2e.measure import messages, peers
 from e2e.measure.bench import API_WRITES, CPU, LONG, MEMORY, QUEUE, Bench
 from e2e.measure.figures import Figure, Target, figure
 
-_CREATORS = 4
+_CREATORS = 6
 _AFTERMATH = 12.0  # of a restart: the watches' own lists, and the first sweep
 _ALL_PERIODS = 120.0  # in which every periodic job of the operator runs
 
@@ -23,6 +26,13 @@ class Rest:
     cpu: float
     memory: float
     wake_ups: list[float]
+
+
+@dataclass(frozen=True)
+class Crowded:
+    memory: float
+    held: float
+    failover: float
 
 
 def at_rest(bench: Bench) -> list[Figure]:
@@ -47,6 +57,47 @@ def at_rest(bench: Bench) -> list[Figure]:
     ]
 
 
+def crowd(bench: Bench) -> list[Figure]:
+    many = 100_000 if bench.is_full else 2000
+    few = many // 10
+    bench.use_postgres()
+    bench.ns.contract("resident", worker={"idleTimeout": "1s"}).verdict()
+    client = messages.client_of(bench)
+    _create(bench, range(few))
+    small = _fail_over(bench, client)
+    bench.release.upgrade(replicas=1)
+    _create(bench, range(few, many))
+    large = _fail_over(bench, client)
+    who, beside = f"{many:,} idle residents", f"{few:,}"
+    return [
+        figure(f"{who}: a replica's memory", "MB", [large.memory], beside, [small.memory], Target(600, "value")),
+        figure(
+            f"{who}: slowest call beside scrapes and lists",
+            "ms",
+            [large.held],
+            beside,
+            [small.held],
+            Target(100, "value"),
+        ),
+        figure(f"{who}: failover", "s", [large.failover], beside, [small.failover], Target(2)),
+    ]
+
+
+def _fail_over(bench: Bench, client: peers.Client) -> Crowded:
+    (first,) = leader_first(bench.ns.api)
+    held = client("held", name="resident-0", metrics=f"http://{first.address}:9090/metrics", seconds=20)
+    bench.release.upgrade(replicas=2)
+    leader, follower = leader_first(bench.ns.api)
+    time.sleep(_AFTERMATH)
+    eventually(lambda: follower.cpu_over(2) < 0.2, "the new replica to have read everything", patience=LONG)
+    memory = max(each.metric(MEMORY) for each in (leader, follower))
+    with leader.frozen():  # as good as dead, and no successor's start takes the machine's CPU
+        message = {f"wake-{secrets.token_hex(4)}": {"process": "resident-1", "input": 1}}
+        failover = bench.time_to_complete("AgentMessage", message, pause=0) / 1000
+    bench.await_quiet()
+    return Crowded(max(memory, follower.metric(MEMORY)) / 1e6, held, failover)
+
+
 def _create(bench: Bench, numbers: range) -> None:
     def create(share: range) -> None:
         api, spec = Api(), {"contract": "resident", "type": "Scoped", "resident": True}
@@ -56,7 +107,8 @@ def _create(bench: Bench, numbers: range) -> None:
     with ThreadPoolExecutor(_CREATORS) as pool:
         list(pool.map(create, (numbers[offset::_CREATORS] for offset in range(_CREATORS))))
     idle = f'procfab_processes{{contract="resident",namespace="{bench.ns.name}",phase="Idle"}} {float(numbers.stop)}'
-    eventually(lambda: idle in bench.release.metrics(), "all to be Idle", patience=LONG)
+    pause = len(numbers) / 10_000  # a scrape counts them all
+    eventually(lambda: idle in bench.release.metrics() or time.sleep(pause), "all to be Idle", patience=LONG)
     _await_empty_queue(bench)
 
 

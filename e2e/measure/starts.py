@@ -49,7 +49,7 @@ def all_at_once(bench: Bench) -> list[Figure]:
     times: dict[str, list[float]] = defaultdict(list)
     counted: dict[str, Counter[str]] = defaultdict(Counter)
     until_quiet: dict[str, list[float]] = defaultdict(list)
-    rounds = max(bench.runs // 3, 1)
+    rounds = min(bench.runs, 5)
     bench.await_quiet()
     for round in range(rounds):
         for kind in shuffled(specs):
@@ -61,7 +61,7 @@ def all_at_once(bench: Bench) -> list[Figure]:
                 until_quiet[kind].append(times[kind][-1] + time.monotonic() - completed)
     work = f"{_BURST} cold processes at once"
     return [
-        figure(work, "s", times["AgentProcess"], f"{_BURST} Jobs", times["Job"], Target(1.25)),
+        figure(work, "s", times["AgentProcess"], f"{_BURST} Jobs", times["Job"], Target(1)),
         figure(
             "The same, until their pods are deleted", "s", until_quiet["AgentProcess"], f"{_BURST} Jobs", times["Job"]
         ),

@@ -162,7 +162,8 @@ class Rig:
         self._stack.callback(gateway.close)
         return {"gateway": gateway}
 
-    async def _identify(self, token):
+    def _identify(self, request):
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         return self._callers[token]
 
 

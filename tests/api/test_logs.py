@@ -8,7 +8,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from procfab import bodies
 from procfab.kernel.maintenance import retention
 from procfab.kernel.pods import logs
-from procfab.kube.logs import read_end
+from procfab.kube.logs import read_end, read_new
+from procfab.model.protocol import separator
 from procfab.model.records import Log, Pod
 from tests.support.models import until
 from tests.support.world import hang
@@ -111,6 +112,20 @@ async def test_no_more_of_an_ending_pods_log_is_held_than_is_kept(kubernetes):
     lines = (await read_end(kubernetes.client(), "default", pod.name, logs.KEPT_BYTES)).decode().splitlines()
 
     assert [line[-1] for line in lines] == [*"de]g"]
+
+
+@pytest.mark.parametrize(("reuses", "own"), [(0, ["a" * 5_000_000, "b"]), (1, ["e"]), (2, ["f"])])
+async def test_a_reused_pods_log_is_read_between_its_separators(kubernetes, monkeypatch, reuses, own):
+    monkeypatch.setattr("procfab.kube.logs.MAX_BYTES", 2**20 if reuses else 2**23)  # earlier processes' lines fill it
+    first, second = separator("shared", 1), separator("shared", 2)
+    lines = ["a" * 5_000_000, "b", first, *["late, on the other stream" * 1000] * 50, first, "e", second, "f"]
+    on_its_node(kubernetes, SimpleNamespace(namespace="default", name="shared"), stamped(*lines))
+
+    new = await read_new(kubernetes.client(), "default", "shared", None, lambda _: True, reuses)
+    end = await read_end(kubernetes.client(), "default", "shared", 2**23, reuses)
+
+    assert [line[31:] for line in new.decode().splitlines()] == own
+    assert new == end
 
 
 async def test_the_end_of_a_long_log_is_kept_and_marked_as_cut(world, call, resident):

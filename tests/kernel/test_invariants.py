@@ -31,7 +31,7 @@ from procfab.model.process import ProcessSpec
 from procfab.model.reasons import Cause
 from procfab.model.records import OVERDUE, Alarm, Call, Decision, MailboxEvent, Pod, Process, Request, Role
 from procfab.rules import failure
-from procfab.store.filters import at_most
+from procfab.store.filters import SET, at_most
 from tests.support import invariants
 from tests.support.settings import settings as operator_settings
 
@@ -103,7 +103,7 @@ def version(task, **spec):
         "constraints": {"maxParallel": 2, "maxDepth": 3, "deadline": "6h"},
         "success": {"checks": [{"rule": "result != 'bad'"}]},
         "failure": {"retries": 1},
-        "worker": {"handler": "none", "maxPods": 4},
+        "worker": {"handler": "none", "maxPods": 4, "reuse": "Siblings"},
     }
     return Version(spec=ContractSpec.model_validate(base | spec), documents={})
 
@@ -245,9 +245,11 @@ class Fabric(RuleBasedStateMachine):
                 self.run(pods.forget, pod.id)
         for pod in self.rows(Pod, uid=None, fenced_at=None):
             self.run(pods.record_creation, pod.id, "uid")
+        for pod in self.rows(Pod, bound=False, process=SET, fenced_at=None):
             self.run(pods.record_rights, pod.id)
             with suppress(identity.Fenced):
-                self.run(turns.hello, identity.PodIdentity(NS, pod.name, "uid"))
+                caller = identity.PodIdentity(NS, pod.name, "uid", pod.reuses)
+                self.run(turns.hello, caller, protocol.Hello(reusable=True))
 
     @rule(index=pick)
     def make_a_tool_call(self, index):
@@ -274,7 +276,7 @@ class Fabric(RuleBasedStateMachine):
                 self.everything_holds()
 
     def take_a_turn(self, pod, index, steps, ending, twice):
-        caller = identity.PodIdentity(NS, pod.name, "uid")
+        caller = identity.PodIdentity(NS, pod.name, "uid", pod.reuses)
         turn = self.parsed(self.run(turns.take, caller))
         if turn is None:
             return

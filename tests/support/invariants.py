@@ -15,6 +15,8 @@ class History:
     accepted: set = field(default_factory=set)  # requests that a sender was told were taken
     consumed: Counter = field(default_factory=Counter)  # (child, its parent's epoch) → commits that consumed its exit
     finals: dict = field(default_factory=dict)  # process → its final phase and cause
+    tenants: dict = field(default_factory=dict)  # (pod, its reuses) → process
+    families: dict = field(default_factory=dict)  # pod → the request that spawned its first process
 
 
 def check(work, history):
@@ -23,6 +25,7 @@ def check(work, history):
     each_exit_is_consumed_once(state, history)
     final_phases_never_change(state, history)
     a_process_has_at_most_one_unfenced_pod(state)
+    only_siblings_follow_each_other_in_a_pod(state, history)
     no_open_request_waits_on_nothing(state)
     no_process_sleeps_past_its_next_step(work)
 
@@ -65,9 +68,17 @@ def final_phases_never_change(state, history):
 
 
 def a_process_has_at_most_one_unfenced_pod(state):
-    for process, count in Counter(pod.process for pod in state.pods if pod.fenced_at is None).items():
+    for process, count in Counter(pod.process for pod in state.pods if pod.process and pod.fenced_at is None).items():
         assert count == 1
         assert not state.processes[process].phase.final
+
+
+def only_siblings_follow_each_other_in_a_pod(state, history):
+    for pod in state.pods:
+        if process := state.processes.get(pod.process):
+            assert history.tenants.setdefault((pod.id, pod.reuses), process.id) == process.id
+            assert history.families.setdefault(pod.id, process.parent_request) == process.parent_request
+            assert not pod.reuses or process.role is Role.CHILD
 
 
 def no_open_request_waits_on_nothing(state):

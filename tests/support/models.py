@@ -159,7 +159,7 @@ class Gateway:
         async with response:
             return Reply(response.status, response.headers, await response.text())
 
-    async def _identify(self, token):
+    def _identify(self, request):
         return self.caller
 
     async def _pause(self, seconds):

@@ -102,7 +102,11 @@ class Track(AsyncExitStack):
         """Starts the process's pod, which takes its turn."""
         (pod,) = await self.find(Pod, process=(await self.process(name)).id, fenced_at=None)
         caller = identity.PodIdentity(NS, pod.name, "uid")
-        starting = (pods.record_creation, pod.id, "uid"), (pods.record_rights, pod.id), (turns.hello, caller)
+        starting = (
+            (pods.record_creation, pod.id, "uid"),
+            (pods.record_rights, pod.id),
+            (turns.hello, caller, protocol.Hello()),
+        )
         document = await self.run(*starting, (turns.take, caller))
         taken = json.loads(b"".join([chunk async for chunk in stream(self.kernels[0], document)]))
         return Turn(caller, taken["id"], taken["request"])

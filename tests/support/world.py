@@ -8,6 +8,7 @@ import contextvars
 import itertools
 import json
 import sys
+from dataclasses import replace
 from types import ModuleType
 
 from procfab.kernel.engine.kernel import Kernel
@@ -28,6 +29,7 @@ from procfab.rules import failure
 from procfab.store.filters import SET, at_most
 from procfab.store.sqlite import SqliteStore
 from procfab_worker import protocol
+from procfab_worker.host import Host
 from procfab_worker.runtime import Worker
 from tests.support.settings import settings
 
@@ -36,6 +38,11 @@ RESIDENT = {"type": "Scoped", "resident": True}
 
 _current = contextvars.ContextVar("pod")
 _modules = itertools.count()
+
+
+def current_pod():
+    """In a handler."""
+    return _current.get()
 
 
 async def hang(until=None):
@@ -52,15 +59,36 @@ class RunningPod:
         self.hanging = None
         self.silent = False
         self.calls = []
+        self.log = ""  # of each process that leaves it to a sibling
         context = contextvars.copy_context()
         context.run(_current.set, self)
-        self.task = asyncio.create_task(Worker(self, **world.surroundings(self)).run(), context=context)
+        self.task = asyncio.create_task(self._supervise(), context=context)
+
+    async def _supervise(self):
+        while True:
+            self._has_successor = False
+            try:
+                await Worker(self, host=self._host(), **self.world.surroundings(self)).run()
+            except protocol.Fenced:
+                if not self._has_successor:
+                    raise
+            self.hanging = self.world.cleaning
+            await self.hanging.wait()
+            self.caller, self.hanging = replace(self.caller, reuses=self.caller.reuses + 1), None
+
+    def _host(self):
+        host = Host(self)
+        if self.world.can_clean:
+            host.introduction = {"reusable": True, "lastLog": self.log if self.caller.reuses else ""}
+        return host
 
     async def call(self, name, body):
         self.world.activity += 1
         self.calls.append(state := "rest" if name == "next" or body.get("park") else name)
         try:
-            return await self.world.call(self.caller, name, body)
+            reply = await self.world.call(self.caller, name, body)
+            self._has_successor |= "separator" in reply
+            return reply
         except identity.Fenced as error:
             raise protocol.Fenced(str(error)) from None
         except identity.TurnOver as error:
@@ -93,6 +121,9 @@ class World:
         self.pods = {}
         self.pods_started = 0
         self.quota = None
+        self.can_clean = False  # whether workers offer their pods for reuse
+        self.cleaning = asyncio.Event()  # clear it, and a pod's cleaning takes until it is set
+        self.cleaning.set()
         self.surroundings = lambda pod: {}  # further arguments for a pod's Worker
         self.store = store
         self.kernel = Kernel(store, settings(**changes), lambda: self.now, channel=channel)
@@ -148,7 +179,7 @@ class World:
         """A contract just as it is given."""
         spec = ContractSpec.model_validate({"task": name} | spec)
         version = Version(spec=spec, documents={each.name: each.text for each in spec.context.documents})
-        if spec.worker.warm:
+        if spec.worker.warm or spec.worker.reuse != "None":
             self._pooled.add(name)
         await self.kernel.run(contracts.observe, NAMESPACE, name, version)
         await self.catch_up()

@@ -96,8 +96,8 @@ async def gateway(world, admin, servers, runner):
     """The token "pod" stands for the world's first pod."""
     callers = []
 
-    async def identify(token):
-        if token != "pod":
+    def identify(request):
+        if request.headers.get("Authorization") != "Bearer pod":
             raise workers.Unknown("no pod's token")
         callers.extend(pod.caller for pod in world.pods.values())
         return callers[0]

@@ -118,6 +118,26 @@ async def rate_over(settings: dict, names: list[str], seconds: float) -> float:
     return answered / seconds
 
 
+async def held(settings: dict, name: str, metrics: str, seconds: float) -> float:
+    """The longest that reading one process takes, while scrapes and lists follow each other without a pause."""
+    headers, end = {"Authorization": f"Bearer {settings['token']}"}, time.perf_counter() + seconds
+
+    async def repeat(session: aiohttp.ClientSession, url: str, pause: float = 0) -> float:
+        times = []
+        while (began := time.perf_counter()) < end:
+            async with session.get(url, raise_for_status=True) as response:
+                await response.read()
+            times.append(time.perf_counter() - began)
+            await asyncio.sleep(pause)
+        return max(times) * 1000
+
+    async with aiohttp.ClientSession(headers=headers) as session:
+        one, all = f"{settings['url']}processes/{name}", f"{settings['url']}processes?limit=1000"
+        await asyncio.gather(*(session.get(url) for url in (one, one, one, f"{all}&phase=Failed")))
+        others = (repeat(session, url) for url in (metrics, all, f"{all}&phase=Failed"))
+        return (await asyncio.gather(repeat(session, one, 0.01), *others))[0]
+
+
 async def call(settings: dict, method: str, url: str, body: object = None) -> object:
     async with aiohttp.request(method, url, json=body, raise_for_status=True) as response:
         return await response.json()
@@ -138,5 +158,5 @@ async def history(settings: dict, young: str, old: str, ages: list[int], count: 
 
 
 order = json.load(sys.stdin)
-job = {each.__name__: each for each in (latency, rate, rate_over, call, history)}[order["job"]]
+job = {each.__name__: each for each in (latency, rate, rate_over, held, call, history)}[order["job"]]
 print(json.dumps(asyncio.run(job(order["settings"], **order["arguments"]))))

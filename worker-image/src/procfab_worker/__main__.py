@@ -25,7 +25,19 @@ def main() -> None:
     from procfab_worker import supervisor
     from procfab_worker.pulse import Pulse
 
-    log = supervisor.start(pulse := Pulse())
+    reuse = None
+    if "PROCFAB_SCRATCH" in os.environ:  # each runtime is a fork, so imports that are made first are made once
+        import procfab_worker.pod
+        import procfab_worker.proxy
+        import procfab_worker.runners.agent
+        import procfab_worker.runtime  # noqa: F401
+        from procfab_worker.protocol import link as _  # noqa: F401
+        from procfab_worker.reuse import Reuse
+
+        reuse = Reuse.of_this_pod()
+        gc.freeze()
+        gc.enable()
+    log = supervisor.start(pulse := Pulse(), reuse)
 
     import asyncio
     from collections.abc import Callable
@@ -48,6 +60,8 @@ def main() -> None:
         load = command.await_launcher(folder)
     link = HttpLink(url, token_file)
     host = PodHost(link, lambda: HttpLink(url, token_file), log, pulse)
+    if reuse:
+        host.introduction = reuse.introduction
     try:
         asyncio.run(Worker(link, host=host, load=load).run())
     except Refused as error:

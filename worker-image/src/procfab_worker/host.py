@@ -11,6 +11,7 @@ class Host:
     def __init__(self, link: Link) -> None:
         self.mask = Mask()
         self.tail = Tail()
+        self.introduction: Message = {}  # the body of `hello`
         self._link = link
         self._turn: object = None
         self._progress: str | None = None

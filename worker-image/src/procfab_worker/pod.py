@@ -37,6 +37,8 @@ class PodHost(Host):
 
     def greeted(self, hello: Message) -> None:
         super().greeted(hello)
+        if separator := hello.get("separator"):
+            self._log.expect_successor(separator)
         self._pulse.beat(hello["heartbeatSeconds"])
         os.register_at_fork(after_in_child=self._leave_the_loop)
         threading.Thread(target=self._beat, args=[hello["heartbeatSeconds"]], name="heartbeat", daemon=True).start()

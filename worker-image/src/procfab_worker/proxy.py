@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import h11
 
-from procfab_worker.protocol.http import READ_BYTES, Address, Streams, Unreachable, bearer
+from procfab_worker.protocol.http import READ_BYTES, Address, Streams, Unreachable, pod_identity
 
 PATIENCE_SECONDS = 120.0  # an SDK's own retries are over within seconds, and an operator takes longer to restart
 RECONNECT_SECONDS = 0.25
@@ -17,7 +17,7 @@ DISCARD_SECONDS = 60.0
 
 _HAS_ANSWERED = (h11.DONE, h11.MUST_CLOSE)
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"trailer", b"upgrade"}
-_REPLACED = {b"host", b"authorization", b"x-api-key", b"api-key", b"expect"}
+_REPLACED = {b"host", b"authorization", b"x-api-key", b"api-key", b"expect", b"procfab-reuses"}
 
 
 class Proxy:
@@ -78,7 +78,7 @@ class Proxy:
                     raise
 
     async def _relay(self, request: h11.Request, client: "_Peer", gateway: "_Peer") -> None:
-        own = {"Host": self._gateway.authority, **bearer(self._token_file)}
+        own = {"Host": self._gateway.authority, **pod_identity(self._token_file)}
         headers = [header for header in request.headers if header[0] not in _HOP_BY_HOP | _REPLACED]
         headers += [(name.encode(), value.encode()) for name, value in own.items()]
         target = f"{self._gateway.prefix}/gateway".encode() + request.target

@@ -23,6 +23,10 @@ class Pulse:
     def interval(self) -> float:
         return self._shared[0] or _UNTIL_GREETED
 
+    def reset(self) -> None:
+        """In the supervisor, for a new runtime."""
+        self._shared[0] = self._looked_at = self._used = 0.0
+
     def beat(self, interval: float) -> None:
         """In the runtime."""
         self._shared[0], self._shared[1] = interval, time.monotonic() + 1.5 * interval

@@ -35,7 +35,7 @@ class Worker:
     async def run(self) -> NoReturn:
         """Ends by raising `Fenced`."""
         try:
-            await self._serve(await self._link.call("hello", {}))
+            await self._serve(await self._link.call("hello", self._host.introduction))
         except Fenced as error:
             self._host.fenced(error.stay)
             raise

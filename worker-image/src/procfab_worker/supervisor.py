@@ -6,6 +6,8 @@ or after a crash.
 
 The runtime's descriptors 1 and 2 are two pipes, which the supervisor copies to its own 1 and 2. Nothing tells in which
 order two pipes were written to, so before the runtime writes to one, it waits until the other has been copied.
+
+In a pod that is reused, it forks a new runtime whenever one leaves of its own accord, until the kernel refuses one.
 """
 
 import contextlib
@@ -14,11 +16,15 @@ import os
 import select
 import signal
 import socket
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from procfab_worker import logs
 from procfab_worker.masking import Mask
 from procfab_worker.pulse import Pulse
+
+if TYPE_CHECKING:
+    from procfab_worker.reuse import Reuse
 
 READ_BYTES = 2**20  # the most that a pipe can be made to hold, so that one read empties it
 _IGNORED_UNLESS_HANDLED = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -60,24 +66,37 @@ class PodLog(logs.Tail):
         """Return once these secrets are masked."""
         self._ask([variables, files])
 
+    def expect_successor(self, separator: str) -> None:
+        """Another runtime is to follow this one, after that line."""
+        self._ask(separator)
+
     def _flush(self, stream: _Stream) -> None:
         with contextlib.suppress(OSError):  # a fork may have closed its descriptors
             if select.select([stream.reader], [], [], 0)[0]:
                 self._flushes.send(b".")
                 self._flushes.recv(1)
 
-    def _ask(self, secrets: list[list[str]] | None) -> Any:
-        self._control.sendall(json.dumps(secrets).encode() + b"\n")
+    def _ask(self, request: list[list[str]] | str | None) -> Any:
+        self._control.sendall(json.dumps(request).encode() + b"\n")
         return json.loads(self._replies.readline())
 
 
-def start(pulse: Pulse) -> PodLog:
+def start(pulse: Pulse, reuse: "Reuse | None" = None) -> PodLog:
     """Fork, and return in the child, which goes on as the runtime."""
-    streams = [_Stream(1), _Stream(2)]
-    supervisor_ends, runtime_ends = zip(socket.socketpair(), socket.socketpair(), strict=True)
-    signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)  # until each side has its handlers
-    if runtime := os.fork():
-        _Supervisor(runtime, streams, *supervisor_ends).run(pulse)  # with both ends of each, so that none ever closes
+    while True:
+        streams = [_Stream(1), _Stream(2)]
+        supervisor_ends, runtime_ends = zip(socket.socketpair(), socket.socketpair(), strict=True)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)  # until each side has its handlers
+        if not (runtime := os.fork()):
+            break
+        control, flushes = supervisor_ends
+        _Supervisor(runtime, streams, control, flushes, reuse).run(pulse)  # with both ends of each, so that none closes
+        for end in (*supervisor_ends, *runtime_ends):
+            end.close()
+        for stream in streams:
+            os.close(stream.reader)
+            os.close(stream.writer)
+        pulse.reset()
     for end in supervisor_ends:
         end.close()
     for stream in streams:
@@ -89,8 +108,17 @@ def start(pulse: Pulse) -> PodLog:
 
 
 class _Supervisor:
-    def __init__(self, runtime: int, streams: list[_Stream], control: socket.socket, flushes: socket.socket) -> None:
+    def __init__(
+        self,
+        runtime: int,
+        streams: list[_Stream],
+        control: socket.socket,
+        flushes: socket.socket,
+        reuse: "Reuse | None",
+    ) -> None:
         self._runtime = runtime
+        self._reuse = reuse
+        self._separator: str | None = None
         self._streams = streams
         self._control = control
         self._flushes = flushes
@@ -98,9 +126,26 @@ class _Supervisor:
         self._mask = Mask()
         self._tail = logs.Tail()
 
-    def run(self, pulse: Pulse) -> NoReturn:
-        """Ends as the runtime did, and waits for nothing that the runtime left running."""
-        signals = self._handle_signals()
+    def run(self, pulse: Pulse) -> None:
+        """Ends as the runtime did, and waits for nothing that it left running. Returns if another is to follow."""
+        with self._requests, self._handling_signals() as signals:
+            code = self._serve(pulse, signals)
+        reuse = self._reuse if self._separator and code == 0 else None
+        if reuse:
+            reuse.end_processes()
+        self._copy_output()
+        for stream in self._streams:
+            self._show(stream, stream.held)
+        if reuse is None:
+            os._exit(code)
+        # Nothing orders the container's two streams, so each that was used gets the line.
+        for descriptor, ending in (reuse.transcript.endings() or {1: b""}).items():
+            _write(descriptor, ending + f"{self._separator}\n".encode())
+        if not reuse.begin_next():
+            _write(2, b"procfab: the last process left something that cannot be removed, so the pod is not reused\n")
+            os._exit(1)
+
+    def _serve(self, pulse: Pulse, signals: int) -> int:
         sources = [signals, self._control.fileno(), self._flushes.fileno(), *(each.reader for each in self._streams)]
         while (code := self._reap()) is None:
             ready, _, _ = select.select(sources, [], [], pulse.interval)
@@ -113,21 +158,24 @@ class _Supervisor:
             if self._flushes.fileno() in ready:
                 with contextlib.suppress(BlockingIOError):  # full of replies to forks that were killed as they waited
                     self._flushes.send(self._flushes.recv(1), socket.MSG_DONTWAIT)
-        self._copy_output()
-        for stream in self._streams:
-            self._show(stream, stream.held)
-        os._exit(code)
+        return code
 
-    def _handle_signals(self) -> int:
-        """Returns a descriptor that each signal makes readable."""
+    @contextlib.contextmanager
+    def _handling_signals(self) -> Iterator[int]:
+        """Gives a descriptor that each signal makes readable."""
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in _FORWARDED:
-            signal.signal(number, self._forward)
+        before = {number: signal.signal(number, self._forward) for number in _FORWARDED}
+        before[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
-        return reader
+        yield reader
+        signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)  # for the next runtime
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(-1)
+        os.close(reader)
+        os.close(writer)
 
     def _forward(self, number: int, _: object) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -151,10 +199,19 @@ class _Supervisor:
 
     def _show(self, stream: _Stream, data: bytes) -> None:
         self._tail.add(data)
-        with contextlib.suppress(OSError):  # a log that nobody reads is no reason to end the turn
-            logs.write(stream.descriptor, data)
+        if self._reuse and data:
+            self._reuse.transcript.add(stream.descriptor, data)
+        _write(stream.descriptor, data)
 
     def _reply(self) -> None:
-        if secrets := json.loads(self._requests.readline()):
-            self._mask.learn(*secrets)
-        self._control.sendall(json.dumps(None if secrets else self._tail.text()).encode() + b"\n")
+        request = json.loads(self._requests.readline())
+        if isinstance(request, str):
+            self._separator = request
+        elif request:
+            self._mask.learn(*request)
+        self._control.sendall(json.dumps(None if request else self._tail.text()).encode() + b"\n")
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    with contextlib.suppress(OSError):  # a log that nobody reads is no reason to end the turn
+        logs.write(descriptor, data)

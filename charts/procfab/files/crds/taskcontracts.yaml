@@ -694,6 +694,15 @@ spec:
                     maximum: 1000
                     minimum: 0
                     type: integer
+                  reuse:
+                    description: 'With Siblings, children of one request may follow each other in a pod, which is cleaned
+                      in between. They then
+
+                      share a ServiceAccount, and are not a security boundary to each other. Default: None.'
+                    enum:
+                    - None
+                    - Siblings
+                    type: string
                   maxPods:
                     maximum: 1000000
                     minimum: 1
@@ -889,6 +898,8 @@ spec:
                   rule: '!has(self.agent) || !(has(self.script) || has(self.handler) || has(self.command))'
                 - message: a warm pod cannot have a process's workspace
                   rule: '!has(self.workspace) || !has(self.warm) || self.warm == 0'
+                - message: a pod with a workspace or a command serves one process, so it cannot have reuse
+                  rule: '!has(self.reuse) || self.reuse == ''None'' || !(has(self.workspace) || has(self.command))'
                 description: The code that runs, and the pod around it. With no code, the built-in agent runs.
             required:
             - task

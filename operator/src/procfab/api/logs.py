@@ -71,7 +71,10 @@ async def get_logs(call: ApiCall[Position]) -> web.StreamResponse:
 async def _read(call: ApiCall[Position], process: str, after: Place) -> tuple[list[_PodLog], bool]:
     """The logs that have lines after that place, and whether no further line will come."""
     since = (after[0] - 1) / 1e6
-    sources = await call.kernel.run(logs.sources, process, since)
+    for _ in range(round(NOTICED_WITHIN / _LOOK_EVERY)):
+        if not (sources := await call.kernel.run(logs.sources, process, since)).is_awaited:
+            break
+        await asyncio.sleep(_LOOK_EVERY)
     texts: dict[tuple[float, str], bytes | bytearray] = {}
     for pod in sources.pods:
         texts[pod.claimed_at or 0, pod.name] = await _from_node(call, pod, after)
@@ -92,7 +95,7 @@ async def _from_node(call: ApiCall[Position], pod: Pod, after: Place) -> bytearr
 
     for _ in range(round(NOTICED_WITHIN / _LOOK_EVERY)):
         try:
-            return await read_new(call.backend.client, pod.namespace, pod.name, since, is_new)
+            return await read_new(call.backend.client, pod.namespace, pod.name, since, is_new, pod.reuses)
         except NotNoticed:
             if pod.seen_at is None:
                 break

@@ -5,13 +5,17 @@ newer one, and a deleted object never comes back. So once the first lists are in
 """
 
 import asyncio
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import msgspec
 
 from procfab.kube import digests, inputs
 from procfab.model import kinds, names
-from procfab.model.fields import Object
+from procfab.model.fields import Json, Object
 from procfab.model.kinds import Kind
 
 Listener = Callable[[Kind, Object | None, Object | None], None]
@@ -23,6 +27,8 @@ _MARKS = {
     "labels": (names.CONTRACT_LABEL, names.PROCESS_LABEL, names.RESTORE_LABEL),
     "annotations": (names.ID_ANNOTATION, names.STAGED_INPUT_ANNOTATION),
 }
+_OWN = ("input", "schedule", "budget", "result")  # which hold any JSON
+_MAX_SHARED_BYTES = 1000
 _MAX_MARK_CHARS = 256  # more than the operator writes
 
 
@@ -94,7 +100,23 @@ def _trimmed(kind: Kind, obj: Object) -> Object:
     kept = {"metadata": _metadata(obj["metadata"]), "spec": spec, "status": digests.trim(obj.get("status", {}))}
     if kind is kinds.CONTRACT and "spec" in obj:
         return kept | inputs.trim_contract(obj)
-    return kept | inputs.trim(obj) if spec and kind in (kinds.PROCESS, kinds.MESSAGE) else kept
+    if not spec or kind not in (kinds.PROCESS, kinds.MESSAGE):
+        return kept
+    kept |= inputs.trim(obj)
+    return kept | {"spec": _sharing(kept["spec"]), "status": _sharing(kept["status"])}
+
+
+def _sharing(part: Object) -> Object:
+    """Many objects are much alike, and nothing changes a cached one in place. So they share their keys and values."""
+    return {sys.intern(key): value if key in _OWN else _shared(value) for key, value in part.items()}
+
+
+def _shared(value: Json) -> Json:
+    text = msgspec.json.encode(value)
+    return _parsed(text) if len(text) <= _MAX_SHARED_BYTES else value
+
+
+_parsed = lru_cache(maxsize=1024)(msgspec.json.decode)
 
 
 def _metadata(given: Object) -> Object:

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from procfab.kube.client import ApiError, Client, path_of
 from procfab.model import kinds
 from procfab.model.fields import Object
+from procfab.model.protocol import separator
 
 MAX_LINES = 10_000
 MAX_BYTES = 8 * 2**20
@@ -27,7 +28,7 @@ def is_noticed(pod: Object) -> bool:
 
 
 async def read_new(
-    client: Client, namespace: str, pod: str, since: str | None, is_new: Callable[[bytes], bool]
+    client: Client, namespace: str, pod: str, since: str | None, is_new: Callable[[bytes], bool], reuses: int = 0
 ) -> bytearray:
     """Of more than `MAX_BYTES`, it gives the start, from which a reader can go on. See `_read` for the rest."""
     kept = bytearray()
@@ -39,11 +40,11 @@ async def read_new(
             kept.extend(line)
         return fits
 
-    await _read(client, namespace, pod, {"sinceTime": since} if since else {}, MAX_BYTES, take)
+    await _read(client, namespace, pod, reuses, {"sinceTime": since} if since else {}, MAX_BYTES, take, kept.clear)
     return kept
 
 
-async def read_end(client: Client, namespace: str, pod: str, size: int) -> bytes:
+async def read_end(client: Client, namespace: str, pod: str, size: int, reuses: int = 0) -> bytes:
     """The fewest last lines that have more than `size` bytes, if there are as many."""
     kept: deque[bytes] = deque()
     total = 0
@@ -56,25 +57,44 @@ async def read_end(client: Client, namespace: str, pod: str, size: int) -> bytes
             total -= len(kept.popleft())
         return True
 
-    await _read(client, namespace, pod, {}, 2 * size, take)
+    def forget() -> None:
+        nonlocal total
+        kept.clear()
+        total = 0
+
+    await _read(client, namespace, pod, reuses, {}, 2 * size, take, forget)
     return b"".join(kept)
 
 
 async def _read(
-    client: Client, namespace: str, pod: str, query: dict[str, str], longest: int, take: Callable[[bytes], bool]
+    client: Client,
+    namespace: str,
+    pod: str,
+    reuses: int,
+    query: dict[str, str],
+    longest: int,
+    take: Callable[[bytes], bool],
+    forget: Callable[[], None],
 ) -> None:
     """The last lines, each with its time in front, until `take` says no. None if the pod cannot be asked.
 
-    Raises `NotNoticed`.
+    It calls `forget` if those so far turn out to be an earlier process's. Raises `NotNoticed`.
     """
+    opening, closing = (f" {separator(pod, number)}\n".encode() for number in (reuses, reuses + 1))
+    has_room = True
     query = {"container": "worker", "timestamps": "true", "tailLines": str(MAX_LINES), **query}
     chunks = client.stream("GET", path_of(kinds.POD, namespace, pod) + "/log", query=query)
     try:
         async with asyncio.timeout(_PATIENCE), aclosing(chunks), aclosing(_lines(chunks, longest)) as lines:
             async for line in lines:
-                # The kubelet reports a container that is gone in a line of its own words, with status 200.
-                if line[:4].isdigit() and not take(line):
+                if line.endswith(closing) or not (has_room or reuses):
                     break
+                if line.endswith(opening):
+                    forget()
+                    has_room = True
+                # The kubelet reports a container that is gone in a line of its own words, with status 200.
+                elif has_room and line[:4].isdigit():
+                    has_room = take(line)
     except (ApiError, TimeoutError) as error:
         if "waiting to start" in str(error):
             raise NotNoticed from None

@@ -14,6 +14,7 @@ from procfab.rules import resources
 
 _IDENTITY = "/var/run/secrets/procfab.dev"
 _HOME = "/home/worker"
+_WRITABLE = (_HOME, "/tmp", "/dev/shm", "/dev/mqueue")  # in a pod with no workspace and no command
 _SHARED = "/procfab"  # between a command and the runtime; runners/command.py in the worker describes it
 # The runtime's proxy adds the pod's token, which rotates. The keys only satisfy SDKs that insist on one.
 _PROXY = "127.0.0.1:15071"
@@ -139,6 +140,8 @@ def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object]) ->
     kernel = {"PROCFAB_URL": settings.kernel_url, "PROCFAB_TOKEN_FILE": f"{_IDENTITY}/token", "PROCFAB_PROXY": _PROXY}
     if settings.tls_folder:
         kernel["PROCFAB_CA"] = tls.authority(settings.tls_folder)
+    if worker.reuse == "Siblings":
+        kernel["PROCFAB_SCRATCH"] = ":".join(_WRITABLE)
     ours = {
         "name": "worker",
         "image": settings.worker.image,

@@ -1,5 +1,7 @@
 """What a worker may send to the kernel. docs/worker-protocol.md describes it."""
 
+import re
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
@@ -11,6 +13,8 @@ from procfab.model.values import Checked
 
 _MAX_ALARM_CHANGES = 5000
 _MAX_FIELDS = 16
+_MAX_LOG = 512 * 2**10
+_STAMP = re.compile(r"2[01][0-9-]{8}T[0-9:]{8}\.[0-9]{9}Z ")
 
 Id = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 Seconds = Annotated[float, Field(ge=0, le=10**10, allow_inf_nan=False)]
@@ -26,6 +30,19 @@ def _require_object(value: Json) -> Json:
 ObjectValue = Annotated[Json, AfterValidator(_require_object)]
 
 
+def separator(pod: str, reuses: int) -> str:
+    """The line that a reused pod logs between two processes."""
+    return f"procfab: pod {pod} was cleaned for its process number {reuses + 1}"
+
+
+def _require_stamps(log: str) -> str:
+    *lines, rest = log.split("\n")
+    stamps = {line[:31] for line in lines}
+    if rest or not all(_STAMP.fullmatch(stamp) and datetime.fromisoformat(stamp[:19]) for stamp in stamps):
+        raise ValueError("it should be whole lines, each with its time in front")
+    return log
+
+
 class _Sent(Model):
     @model_validator(mode="before")
     @classmethod
@@ -35,6 +52,11 @@ class _Sent(Model):
             if isinstance(part, dict) and len(part) > _MAX_FIELDS:
                 raise ValueError(f"it has {len(part):,} fields")
         return given
+
+
+class Hello(_Sent):
+    reusable: bool = False
+    last_log: Annotated[str, Field(max_length=_MAX_LOG), AfterValidator(_require_stamps)] = ""
 
 
 class TurnCall(_Sent):
@@ -161,4 +183,4 @@ SHAPES: dict[str, Shape] = {
     ),
     "commit": shape_of(Commit, state="value", answer="value", alarms=[shape_of(NewAlarm, message="value")]),
 }
-OTHER_SHAPE = shape_of(Wait, Fail, Emit, Heartbeat)
+OTHER_SHAPE = shape_of(Hello, Wait, Fail, Emit, Heartbeat)

@@ -143,6 +143,10 @@ class Worker(Model):
                 "!has(self.workspace) || !has(self.warm) || self.warm == 0",
                 "a warm pod cannot have a process's workspace",
             ),
+            (
+                "!has(self.reuse) || self.reuse == 'None' || !(has(self.workspace) || has(self.command))",
+                "a pod with a workspace or a command serves one process, so it cannot have reuse",
+            ),
         )
     )
 
@@ -161,6 +165,9 @@ class Worker(Model):
     """Settings of the built-in agent."""
     warm: int = Field(0, ge=0, le=1000)
     """Unclaimed pods kept ready, within `maxPods`. They hold `secrets`, but no rights until a process claims one."""
+    reuse: Literal["None", "Siblings"] = "None"
+    """With Siblings, children of one request may follow each other in a pod, which is cleaned in between. They then
+    share a ServiceAccount, and are not a security boundary to each other."""
     max_pods: Positive | None = None
     """Pods of this contract at once; further work queues. A change applies at once. The chart sets the default."""
     idle_timeout: Duration = "60s"

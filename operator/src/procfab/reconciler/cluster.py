@@ -66,11 +66,14 @@ class Cluster:
         return True
 
     async def refresh(self, kind: Kind, obj: Object) -> None:
-        fresh = await self.client.get(kind, *place_of(obj))
-        if fresh is None:
-            self.cache.drop(kind, obj)
-        else:
+        await self.reread(kind, *place_of(obj), obj)
+
+    async def reread(self, kind: Kind, namespace: str, name: str, known: Object | None = None) -> None:
+        known = known or self.cache.get(kind, namespace, name)
+        if fresh := await self.client.get(kind, namespace, name):
             self.cache.put(kind, fresh)
+        elif known:
+            self.cache.drop(kind, known)
 
     async def fetch_input(self, kind: Kind, obj: Object) -> tuple[Object, Checked | None] | None:
         """What the cache omits: the object as it is now, and apart from it its `spec.input`.

@@ -106,6 +106,9 @@ class Contracts:
         kernel = self._cluster.kernel
         pool = await kernel.run(pools.maintain, namespace, name)
         owner = Owner(kinds.CONTRACT, name, obj["metadata"]["uid"]) if obj else None
+        for pod, spec in pool.pods:
+            if pod.is_spare:  # a warm pod has no rights
+                await self._pods.revoke(pod, spec)
         delays = [await self._pods.sync(owner, pod, spec) for pod, spec in pool.pods]
         return pool.status, soonest(*delays, None if pool.look_again is None else pool.look_again - kernel.clock())
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, suppress
 
 from procfab.kube.client import ApiError
 from procfab.kube.watching import relist
+from procfab.model import kinds
+from procfab.model.kinds import Kind
 from procfab.reconciler.audit import audit
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.contracts import Contracts
@@ -35,7 +37,7 @@ class Duties:
 
     @property
     def backlog(self) -> int:
-        return len(self._reconciler.queue) if self._reconciler else 0
+        return self._reconciler.backlog if self._reconciler else 0
 
     @property
     def errors(self) -> int:
@@ -43,22 +45,42 @@ class Duties:
 
     async def fill_cache(self) -> None:
         """And gives up the work that the objects know of and the store does not. So nothing may act before this."""
-        await _until_done(lambda: audit(self._cluster.kernel, self._cluster.cache, lambda: self._relist(fill=True)))
+        await _until_done(
+            lambda: audit(self._cluster.kernel, self._cluster.cache, lambda: self._relist(WATCHED, fill=True))
+        )
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._events.serve())
             tasks.create_task(self._find_deletions())
 
-    async def lead(self, cluster: Cluster, caught_up: Callable[[], None] = lambda: None) -> None:
-        """Reconciles until cancelled, with nothing remembered from an earlier term."""
-        await self.fill_cache()  # the store may know of objects that the watch has yet to bring, and they are not gone
+    async def lead(self, cluster: Cluster, caught_up: Callable[[], None]) -> None:
+        """For an operator that has the store to itself. Reconciles until cancelled."""
+        await self.fill_cache()
+        async with self._reconciling(cluster) as reconciler:
+            caught_up()
+            await reconciler.serve()
+
+    async def take_over(self, cluster: Cluster) -> None:
+        """For a replica. The last leader may have recorded objects that this one's watch has yet to bring.
+
+        AgentProcesses may be too many to wait for their list. Until it is in, each pass reads its own object afresh.
+        """
+        await _until_done(lambda: self._relist(WATCHED.keys() - {kinds.PROCESS}, fill=True))
+        async with self._reconciling(cluster) as reconciler, asyncio.TaskGroup() as tasks:
+            reconciler.doubts_cache = True
+            tasks.create_task(reconciler.serve())
+            await _until_done(lambda: self._relist([kinds.PROCESS], fill=True))
+            reconciler.doubts_cache = False
+
+    @asynccontextmanager
+    async def _reconciling(self, cluster: Cluster) -> AsyncIterator[Reconciler]:
+        """With nothing remembered from an earlier term."""
         with Reconciler(cluster) as reconciler:
             await _until_done(reconciler.catch_up)
-            caught_up()
             self._reconciler = reconciler
             try:
-                await reconciler.serve()
+                yield reconciler
             finally:
                 self._reconciler, self._earlier_errors = None, self.errors
 
@@ -78,11 +100,11 @@ class Duties:
                 async with asyncio.timeout(_RELIST_EVERY):
                     await had_gap.wait()
             had_gap.clear()
-            await _until_done(lambda: self._relist(fill=False))
+            await _until_done(lambda: self._relist(WATCHED, fill=False))
 
-    async def _relist(self, *, fill: bool) -> None:
+    async def _relist(self, listed: Collection[Kind], *, fill: bool) -> None:
         cluster = self._cluster
-        await relist(cluster.client, cluster.cache, WATCHED, cluster.kernel.settings.namespaces, fill=fill)
+        await relist(cluster.client, cluster.cache, listed, cluster.kernel.settings.namespaces, fill=fill)
         self._contracts.forget_deleted()
 
 

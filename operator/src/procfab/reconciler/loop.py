@@ -21,7 +21,7 @@ from procfab.model import kinds
 from procfab.model.fields import Object, seconds
 from procfab.model.kinds import Kind
 from procfab.model.names import CONTRACT_LABEL, PROCESS_LABEL
-from procfab.reconciler import accounts
+from procfab.reconciler import accounts, triage
 from procfab.reconciler.cluster import Cluster, Key
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.listings import Listings
@@ -41,6 +41,7 @@ _WORKERS = 12  # they mostly wait for the API server
 _MIN_DEBOUNCE, _MAX_DEBOUNCE = 1.0, 5.0
 _DEBOUNCE_FOR_EACH = 0.25
 _RESYNC_EVERY = 0.5  # at most
+_BETWEEN_LATER = 0.02
 _SWEEP_EVERY = 10.0
 _SWEEP_REACH_EVERY = 15.0  # these sweeps list from the API server
 _SWEEP_ACCOUNTS_EVERY = 60.0  # one that is left has no rights
@@ -77,6 +78,12 @@ class Reconciler:
         self._listings = Listings(cluster, self.queue.add)
         self._references = References()
         self._missed_notifications = asyncio.Event()
+        self._later: dict[tuple[str, str], None] = {}  # processes that need a pass, but not before others
+        self.doubts_cache = False  # for AgentProcesses it may be behind the store
+
+    @property
+    def backlog(self) -> int:
+        return len(self.queue) + len(self._later)
 
     def __enter__(self) -> Self:
         """The cache must have been filled: until then, an object that is absent from it may not be gone."""
@@ -112,6 +119,7 @@ class Reconciler:
                 tasks.create_task(self.queue.serve(self._reconcile))
             tasks.create_task(timers.keep(self._cluster.kernel))
             tasks.create_task(every(_RESYNC_EVERY, self._resync))
+            tasks.create_task(every(_RESYNC_EVERY, self._add_those_for_later, first=_BETWEEN_LATER))
             for job in (self._expire_children, self._delete_stray_pods, partial(retention.purge, self._cluster.kernel)):
                 tasks.create_task(every(_SWEEP_EVERY, job))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
@@ -131,6 +139,8 @@ class Reconciler:
         return await self._contracts.reconcile(key.namespace, key.name)
 
     async def _reconcile_process(self, key: Key) -> float | None:
+        if self.doubts_cache:
+            await self._cluster.reread(kinds.PROCESS, key.namespace, key.name)
         delay = await self._processes.reconcile(key.namespace, key.name)
         for message in self._messages.waiting_for(key.namespace, key.name):
             self._add(kinds.MESSAGE, key.namespace, message)
@@ -225,8 +235,20 @@ class Reconciler:
         known = await inventory.names(self._cluster.kernel)
         for kind, handling in WATCHED.items():
             if handling.reconcile:
-                for namespace, name in (*map(place_of, self._cluster.cache.all(kind)), *handling.recorded(known)):
+                cached = [] if kind is kinds.PROCESS else self._cluster.cache.all(kind)
+                for namespace, name in (*map(place_of, cached), *handling.recorded(known)):
                     self._add(kind, namespace, name)
+        async for place, need in triage.needs(self._cluster):
+            if need is triage.Need.NOW:
+                self._add(kinds.PROCESS, *place)
+            else:
+                self._later[place] = None
+
+    async def _add_those_for_later(self) -> None:
+        while self._later:
+            while self._later and len(self.queue) < _WORKERS:
+                self._add(kinds.PROCESS, *self._later.popitem()[0])
+            await asyncio.sleep(_BETWEEN_LATER)
 
     async def _expire_children(self) -> None:
         for namespace, name in await inventory.expired_children(self._cluster.kernel):

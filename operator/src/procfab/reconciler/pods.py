@@ -15,6 +15,7 @@ from procfab.model import kinds
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
 from procfab.model.names import PROCESS_LABEL
+from procfab.model.protocol import separator
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Pod
 from procfab.model.values import printable, tail
@@ -91,13 +92,16 @@ class Pods:
         ours = manifests.ownership(owner, pod)
         account = {"metadata": ours | {"ownerReferences": manifests.owned_by(kinds.POD, pod.name, pod.uid)}}
         try:
-            is_granted, *_ = await asyncio.gather(
-                self._rights.grant(pod, owner.name, spec),
-                self._client.merge(kinds.ACCOUNT, pod.namespace, pod.name, account),
-                self._hand_over(pod, ours),
-            )
-            if not is_granted:
-                return _RETRY_REFUSED
+            if pod.reuses:  # it has its rights
+                await self._hand_over(pod, ours)
+            else:
+                is_granted, *_ = await asyncio.gather(
+                    self._rights.grant(pod, owner.name, spec),
+                    self._client.merge(kinds.ACCOUNT, pod.namespace, pod.name, account),
+                    self._hand_over(pod, ours),
+                )
+                if not is_granted:
+                    return _RETRY_REFUSED
         except ApiError as error:
             if error.is_transient:
                 raise
@@ -108,7 +112,7 @@ class Pods:
         return None
 
     async def _hand_over(self, pod: Pod, ownership: Object) -> None:
-        if _is_unlabelled(self._cache.get(kinds.POD, pod.namespace, pod.name)):
+        if pod.reuses or _is_unlabelled(self._cache.get(kinds.POD, pod.namespace, pod.name)):
             self._cache.put(
                 kinds.POD, await self._client.merge(kinds.POD, pod.namespace, pod.name, {"metadata": ownership})
             )
@@ -132,17 +136,20 @@ class Pods:
             with suppress(ApiError, TimeoutError):  # the verdict stands without it
                 async with asyncio.timeout(5):
                     log = await self._client.read("GET", path, query=query)
-                cause = replace(cause, log_tail=tail(log.decode(errors="replace")) or None)
+                opening, closing = (f"{separator(pod.name, number)}\n" for number in (pod.reuses, pod.reuses + 1))
+                own = log.decode(errors="replace").partition(closing)[0].rpartition(opening)[2]
+                cause = replace(cause, log_tail=tail(own) or None)
         return replace(finding, cause=cause)
 
     async def _remove(self, pod: Pod, fenced_at: float) -> float | None:
         obj = self._cache.get(kinds.POD, pod.namespace, pod.name)
-        if obj and pod.process and pod.id not in self._logged:
+        if obj and (pod.process or pod.is_being_cleaned) and pod.id not in self._logged:
             patience = fenced_at + NOTICED_WITHIN - self._kernel.clock()
             if pod.seen_at is not None and not is_noticed(obj) and patience > 0:
                 return min(patience, 1)
             with suppress(NotNoticed):
-                if log := await read_end(self._client, pod.namespace, pod.name, logs.KEPT_BYTES):
+                reuses = pod.reuses - 1 if pod.is_being_cleaned else pod.reuses
+                if log := await read_end(self._client, pod.namespace, pod.name, logs.KEPT_BYTES, reuses):
                     await self._kernel.run(logs.keep, pod, log)
             self._logged.add(pod.id)
         if obj and not obj["metadata"].get("deletionTimestamp"):
@@ -152,8 +159,9 @@ class Pods:
                 self._cache.drop(kinds.POD, obj)
             return 0
         if obj and (patience := fenced_at + _GIVE_UP_ON_NODE - self._kernel.clock()) > 0:
-            return min(patience, 1) if _is_unlabelled(obj) else patience  # only the label brings its events here
-        if not pod.bound:  # so its account may not be the pod's yet
+            is_heard_of = not _is_unlabelled(obj) and (pod.bound or not pod.reuses)  # by its process's label
+            return patience if is_heard_of else min(patience, 1)
+        if not (pod.bound or pod.reuses):  # so its account may not be the pod's yet
             await self._client.delete(kinds.ACCOUNT, pod.namespace, pod.name)
         await self._kernel.run(pods.forget, pod.id)
         self._logged.discard(pod.id)

@@ -6,6 +6,7 @@ from procfab.model.fields import seconds
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Pod
 from procfab.model.worker import Worker
+from procfab.rules.reuse import SPARE_FOR
 
 REFILL_DELAY = 0.25  # starting a pod takes CPU from the turn that has just claimed one
 _MAX_BACKOFF = 300.0
@@ -21,6 +22,7 @@ class Pool:
     refill_at: float | None
     heartbeat_timeout: float
     listening_since: float
+    spare: list[Pod] = field(default_factory=list)  # and not fenced
 
 
 @dataclass
@@ -40,6 +42,11 @@ def plan_pool(pool: Pool, now: float) -> PoolPlan:
             plan.discard.append((pod, cause))
         elif due is not None:
             times.append(due)
+    for pod in pool.spare:
+        if pod.version == pool.version and (until := (pod.idle_since or 0) + SPARE_FOR) > now:
+            times.append(until)
+        else:
+            plan.release.append(pod)
     if pool.version and (missing := pool.worker.warm - len(current)):
         if pool.refill_at is not None and pool.refill_at > now:
             times.append(pool.refill_at)

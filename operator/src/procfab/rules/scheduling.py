@@ -24,7 +24,7 @@ class State(StrEnum):
 
 class Step(StrEnum):
     STAY = "no change"
-    TAKE_POD = "take a warm pod, or start one"
+    TAKE_POD = "take that pod, or start one"
     JOIN_QUEUE = "join the queue"
     LEAVE_QUEUE = "leave the queue"
     RELEASE = "release the pod"
@@ -60,7 +60,9 @@ def _pod_is_not_of(s: Snapshot, version: str | None) -> bool:
 
 _NO_TURN = Condition("no turn is due", lambda s: not (s.turn and s.turn_is_due and s.turn.request.version))
 _WORKSPACE_IN_USE = Condition("its last pod still holds the workspace", _workspace_in_use)
-_WARM_POD = Condition("the contract has a warm pod", lambda s: s.capacity.has_warm_pod)
+_WARM_POD = Condition(
+    "the contract has a warm pod, or a sibling has left a spare one", lambda s: s.capacity.has_warm_pod
+)
 _ROOM = Condition(
     "it is next, the contract is under `maxPods`, and Kubernetes refuses none of its pods",
     lambda s: s.capacity.is_next and s.capacity.pods < s.capacity.max_pods and s.capacity.refusal is None,

@@ -29,7 +29,7 @@ class PodCapacity:
     refusal: Cause | None = None  # Kubernetes is refusing one of them, so it would refuse the next
     has_queue: bool = False
     is_next: bool = True  # no process that could have a pod is ahead of it in the queue
-    has_warm_pod: bool = False
+    has_warm_pod: bool = False  # or a spare one of its siblings'
 
 
 @dataclass(frozen=True)
@@ -102,4 +102,4 @@ class Snapshot:
 
     @property
     def turn_is_in_pod(self) -> bool:
-        return self.turn is not None and self.pod is not None and self.turn.event.pod == self.pod.id
+        return self.turn is not None and self.pod is not None and self.turn.event.pod == self.pod.tenure

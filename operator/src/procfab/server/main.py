@@ -115,6 +115,7 @@ async def _run(settings: Settings) -> None:
         stack.push_async_callback(role.leave)
         spawn = await stack.enter_async_context(_background())
         await role.start(spawn)
+        gc.freeze()  # and the cached objects
         drain = await _serve(stack, cluster, duties, providers, throttles, secure)
         spawn(duties.serve())
         loop = asyncio.get_running_loop()
@@ -140,14 +141,14 @@ async def _serve(
     """Opens the worker port and the API's."""
     kernel, client, catalogue, servers = cluster.kernel, cluster.client, cluster.catalogue, cluster.tool_servers
     runner = await stack.enter_async_context(Runner(kernel, servers, providers.answer_memory))
-    ports = await stack.enter_async_context(aclosing(Ports(throttles)))
+    has_peers = kernel.settings.store.postgres_url_file is not None
+    ports = await stack.enter_async_context(aclosing(Ports(throttles, has_peers=has_peers)))
     drain = Drain(ports, runner, workers=Wakeups(kernel), callers=Wakeups(kernel))
     tokens = TokenReviewer(client, WORKER_AUDIENCE, throttles.strangers)
     app = workers.application(WorkerService(kernel, drain.workers), tokens, throttles.workers)
-    identify = partial(workers.identify, tokens)
-    models = ModelRoutes(kernel, Meter(kernel, Wakeups(kernel)), catalogue, providers, identify)
+    models = ModelRoutes(kernel, Meter(kernel, Wakeups(kernel)), catalogue, providers, workers.caller)
     models.mount(app)
-    ToolRoutes(kernel, servers, runner, identify, models.capabilities).mount(app)
+    ToolRoutes(kernel, servers, runner, workers.caller, models.capabilities).mount(app)
     await ports.open(app, WORKER_PORT, secure)
     backend = Backend(kernel, drain.callers, client, cluster.cache, duties.refresh_contract)
     await ports.open(api.application(backend, throttles), API_PORT, secure)

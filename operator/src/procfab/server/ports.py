@@ -5,21 +5,25 @@ import ssl
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
 from procfab.throttle import Throttles
 
 QUIET = 1.0  # a caller whose answer began before `turn_away` was not told to go, and may follow it with a call
+MAX_AGE = 15.0  # of a connection, if there may be other replicas
 _WEED_EVERY = 1.0
 _DISCARD_FOR = 120.0  # the rest of a refused body: to close before its end would reset the connection
 
 
 class Ports:
-    def __init__(self, throttles: Throttles, host: str | None = None) -> None:
+    def __init__(self, throttles: Throttles, host: str | None = None, *, has_peers: bool = False) -> None:
         self._throttles = throttles
         self._weeding: asyncio.Task[None] | None = None
         self._host = host
+        self._has_peers = has_peers
+        self._opened_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         self._runners: list[web.AppRunner] = []
         self._is_turning_away = False
         self._calls: set[asyncio.Task[object]] = set()
@@ -83,7 +87,12 @@ class Ports:
         self._calls.discard(call)
         self._last_ended_at = time.monotonic()
 
-    async def _say_goodbye(self, _: web.Request, response: web.StreamResponse) -> None:
-        if self._is_turning_away:
+    async def _say_goodbye(self, request: web.Request, response: web.StreamResponse) -> None:
+        if self._is_turning_away or (self._has_peers and self._is_old(request)):
             response.force_close()
             response.headers["Connection"] = "close"
+
+    def _is_old(self, request: web.Request) -> bool:
+        """A Service spreads only new connections, so a replica that has just started would otherwise get no calls."""
+        now = time.monotonic()
+        return now - self._opened_at.setdefault(request.task, now) > MAX_AGE

@@ -78,7 +78,7 @@ class ReplicaRole:
 
     async def _lead(self, term: int) -> None:
         kernel, client = self._cluster.kernel.under(term), self._cluster.client.guarded(self._lease.check)
-        await self._duties.lead(replace(self._cluster, kernel=kernel, client=client))
+        await self._duties.take_over(replace(self._cluster, kernel=kernel, client=client))
 
     async def _step_down(self) -> None:
         assert self._standing

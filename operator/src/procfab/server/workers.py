@@ -1,5 +1,8 @@
 """The worker port: authenticates pods, and carries the worker protocol over HTTP."""
 
+import re
+from dataclasses import replace
+
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
@@ -44,7 +47,10 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        pod_identity = request[_POD_IDENTITY] = await identify(tokens, token, request.remote)
+        pod_identity = await _identify(tokens, token, request.remote)
+        if reuses := request.headers.get("Procfab-Reuses"):
+            pod_identity = replace(pod_identity, reuses=_count(reuses))
+        request[_POD_IDENTITY] = pod_identity
         purpose, namespace = _purpose(request), pod_identity.namespace
         is_heartbeat = purpose == "heartbeat" and (request.content_length or SMALL) < SMALL
         lane = lanes.of_heartbeats(namespace) if is_heartbeat else namespace
@@ -65,13 +71,23 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
     return app
 
 
+def caller(request: web.Request) -> PodIdentity:
+    return request[_POD_IDENTITY]
+
+
+def _count(header: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", header):
+        raise BadValue("Procfab-Reuses must be a whole number")
+    return int(header)
+
+
 def _purpose(request: web.Request) -> str:
     """Each is counted apart, so that a busy worker's heartbeats get through, and its commit while models think."""
     call = request.match_info.get("call")
     return "gateway" if call is None else "heartbeat" if call == "heartbeat" else "turn"
 
 
-async def identify(tokens: TokenReviewer, token: str, address: str | None = None) -> PodIdentity:
+async def _identify(tokens: TokenReviewer, token: str, address: str | None) -> PodIdentity:
     user = await tokens.find(token, address) if token else None
     extra = (user or {}).get("extra", {})
     if user is None or "authentication.kubernetes.io/pod-uid" not in extra:

@@ -12,7 +12,7 @@ from procfab_worker.errors import Denied, Invalid, ModelError, ProcfabError
 from procfab_worker.gateway import MAX_BROKEN_REPLIES, Listener, Unavailable, anthropic, openai, reasoning, responses
 from procfab_worker.gateway.draft import BrokenReply, Draft, checked, words_of
 from procfab_worker.protocol import Message
-from procfab_worker.protocol.http import Address, Client, NoResponse, Response, TooLarge, Unreachable, bearer
+from procfab_worker.protocol.http import Address, Client, NoResponse, Response, TooLarge, Unreachable, pod_identity
 
 CALL_SECONDS = 3600.0  # the gateway gives up on a provider long before
 UNAVAILABLE_SECONDS = 60.0  # long enough for a Secret to be replaced; one that is missing should be reported
@@ -143,7 +143,7 @@ class HttpGateway:
 
     @property
     def _token(self) -> dict[str, str]:
-        return bearer(self._token_file)
+        return pod_identity(self._token_file)
 
     @cached_property
     def _client(self) -> Client:

@@ -18,6 +18,8 @@ READ_BYTES = 256 * 1024
 # A model may think for minutes, so only probes can tell a slow answer from a node that has gone.
 _PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
+reuses = 0  # how many processes this pod has served before
+
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -179,6 +181,11 @@ def bearer(token_file: str) -> dict[str, str]:
     """The header for a token that the kubelet rotates, and that is therefore read for each request."""
     with open(token_file, encoding="ascii") as file:  # noqa: PTH123 - pathlib is slow to import
         return {"Authorization": f"Bearer {file.read().strip()}"}
+
+
+def pod_identity(token_file: str) -> dict[str, str]:
+    """The headers of a call to the operator. It refuses one that a pod's earlier process made."""
+    return bearer(token_file) | ({"Procfab-Reuses": str(reuses)} if reuses else {})
 
 
 def operator_trust() -> "ssl.SSLContext":

@@ -7,7 +7,7 @@ import re
 import sys
 
 from procfab_worker.protocol import Fenced, Message, Refused, TurnOver
-from procfab_worker.protocol.http import Address, Client, NoResponse, Response, bearer
+from procfab_worker.protocol.http import Address, Client, NoResponse, Response, pod_identity
 
 CALL_SECONDS = 45.0  # well above the 20 s for which the kernel holds `next` and `wait`
 FIRST_BACKOFF_SECONDS = 0.05
@@ -39,7 +39,7 @@ class HttpLink:
         backoff, failures = FIRST_BACKOFF_SECONDS, 0
         while True:
             try:
-                headers = {"Content-Type": "application/json", **bearer(self._token_file)}
+                headers = {"Content-Type": "application/json", **pod_identity(self._token_file)}
                 target = f"/worker/v1/{name}{query}"
                 response = await self._client.request("POST", target, headers, payload, self._timeout)
                 return _reply(response)

@@ -47,14 +47,13 @@ class ModelRoutes:
     meter: Meter
     catalogue: Catalogue
     providers: Providers
-    identify: Callable[[str], Awaitable[PodIdentity]]  # by token
+    identify: Callable[[web.Request], PodIdentity]
 
     def mount(self, app: web.Application) -> None:
         def route(method: str, path: str, api: Api, handler: Handler) -> None:
             async def serve(request: web.Request) -> web.StreamResponse:
                 try:
-                    pod_identity = await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
-                    return await self._journalling(handler, request, pod_identity)
+                    return await self._journalling(handler, request, self.identify(request))
                 except Fault as fault:
                     return fault.response(api)
                 except Fenced as error:

@@ -1,6 +1,6 @@
 """`/gateway/mcp` and `/gateway/capabilities`, on the worker port."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -21,18 +21,15 @@ class ToolRoutes:
     kernel: Kernel
     servers: Servers
     runner: Runner
-    identify: Callable[[str], Awaitable[PodIdentity]]  # by token
+    identify: Callable[[web.Request], PodIdentity]
     models: Callable[[Grant], Object]  # what the capabilities say of models
 
     def mount(self, app: web.Application) -> None:
         app.router.add_get("/gateway/capabilities", self._capabilities)
         app.router.add_route("*", "/gateway/mcp{slash:/?}", self._mcp)
 
-    async def _pod_identity(self, request: web.Request) -> PodIdentity:
-        return await self.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
-
     async def _mcp(self, request: web.Request) -> web.StreamResponse:
-        pod_identity = await self._pod_identity(request)
+        pod_identity = self.identify(request)
         grant = await self.kernel.run(model_calls.grant, pod_identity)
         await load_sdk()
         from procfab.gateway.tools.endpoint import Endpoint
@@ -40,7 +37,7 @@ class ToolRoutes:
         return await Endpoint(self.servers, self.runner, pod_identity, grant).answer(request)
 
     async def _capabilities(self, request: web.Request) -> web.Response:
-        pod_identity = await self._pod_identity(request)
+        pod_identity = self.identify(request)
         grant = await self.kernel.run(model_calls.grant, pod_identity)
         offer = await self.servers.offer(grant)
         rules = grant.spec.capabilities.kubernetes

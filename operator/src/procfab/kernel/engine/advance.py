@@ -6,7 +6,7 @@ from procfab.kernel.calls import tool_calls
 from procfab.kernel.engine import decisions
 from procfab.kernel.engine.snapshots import take_snapshot
 from procfab.kernel.lifecycle import alarms, answers, attempts, endings, journals, stages, waits
-from procfab.kernel.pods import pods
+from procfab.kernel.pods import pods, reuse
 from procfab.kernel.txn.notifications import OVERDUE_WORK, Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import OVERDUE, Entry, Process
@@ -97,7 +97,7 @@ def _act(work: UnitOfWork, process: Process, action: do.Action) -> None:  # noqa
         case do.PlanPod(version):
             pods.plan(work, process, version)
         case do.ReleasePod(pod):
-            pods.fence(work, pod)
+            reuse.release(work, pod)
         case do.LosePod(pod, cause):
             attempts.lose_pod(work, pod, cause)
         case do.JoinQueue():

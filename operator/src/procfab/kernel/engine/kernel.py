@@ -37,7 +37,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Changes that nobody outside the transaction needs to hear of.
-_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted"}
+_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted", "reusable"}
 
 log = logging.getLogger(__name__)
 

@@ -118,7 +118,7 @@ def _capacity(work: UnitOfWork, process: Process, turn: Turn | None, *, has_pod:
         return PodCapacity(has_queue=work.tx.exists(Process, in_line_since=SET, namespace=namespace, contract=contract))
     if turn is None or turn.spec is None:
         return PodCapacity()
-    if pods.warm_pod(work, process, turn.request.version):
+    if pods.spare_pod(work, process, turn.request.version) or pods.warm_pod(work, process, turn.request.version):
         return PodCapacity(has_warm_pod=True)
     refused = work.tx.find(Pod, refused=True, fenced_at=None, namespace=namespace, contract=contract)
     record = work.tx.get(Contract, process.contract_id)

@@ -45,10 +45,10 @@ def pod_ended(work: UnitOfWork, id: str, finding: failure.Lost | failure.Crashed
 
 
 def _interrupted(work: UnitOfWork, pod: Pod) -> Request | None:
-    """The request whose turn the pod had, or was started for."""
+    """The request whose turn the pod had, or was started for. What a sibling left in it is no request's fault."""
     process = work.process(pod.process)
     turn = work.tx.get(MailboxEvent, process.turn)
-    if pod.fenced_at is not None or process.ending or turn is None or turn.parked:
+    if pod.fenced_at is not None or pod.is_being_cleaned or process.ending or turn is None or turn.parked:
         return None
     request = work.request(turn.request)
     return request if request.version == pod.version and request.retry_at is None else None

@@ -5,7 +5,7 @@ with a statement for each kind, and `engine/advance.py` then ends them one by on
 """
 
 from procfab.kernel.lifecycle import children, journals, questions, requests, waits
-from procfab.kernel.pods import pods
+from procfab.kernel.pods import pods, reuse
 from procfab.kernel.txn.domain_events import RequestEnded
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
 from procfab.model.process import ProcessType
@@ -149,7 +149,7 @@ def end_process(work: UnitOfWork, process: Process, cause: Cause) -> None:
         work.touch(process).wake_at = OVERDUE
     _doom(work, process, Cause(Reason.PARENT_ENDED, f'its parent "{process.name}" ended'), parent=process.id)
     work.tx.remove_all(Alarm, process=process.id)
-    pods.fence(work, work.live_pod(process))
+    (reuse.release if process.phase is Phase.SUCCEEDED else pods.fence)(work, work.live_pod(process))
     pods.leave_queue(work, process)
     if process.parent:
         _deliver_exit(work, process)

@@ -29,7 +29,7 @@ _PROCESSES = Scan("id, namespace, uid, revision, finished_at, frozen, deleted, p
 _MESSAGES = Scan("id, process, finished_at", "requests", key=("message", "id"), where="message IS NOT NULL")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StatusRevision:
     """How far an AgentProcess's status says that it had got."""
 
@@ -38,7 +38,7 @@ class StatusRevision:
     is_final: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StoredRevision:
     """How far the store says that it has got."""
 

@@ -9,11 +9,12 @@ from procfab.model.records import MailboxEvent, Pod, Process
 
 @dataclass(frozen=True)
 class PodIdentity:
-    """A pod, as its token names it."""
+    """A pod, as its token names it, and which of the pod's runtimes is calling."""
 
     namespace: str
     name: str
     uid: str
+    reuses: int = 0
 
 
 class Fenced(Exception):
@@ -41,6 +42,8 @@ def recognise(work: UnitOfWork, pod_identity: PodIdentity) -> Pod:
     pod = work.tx.get(Pod, f"{pod_identity.namespace}/{pod_identity.name}")
     if pod is None or pod.fenced_at is not None or pod.uid not in (None, pod_identity.uid):
         raise Fenced(f'pod "{pod_identity.name}" no longer serves a process', pods.linger(work, pod) if pod else 0)
+    if pod.reuses != pod_identity.reuses:
+        raise Fenced(f'pod "{pod_identity.name}" no longer serves that process')
     if pod.uid is None:
         raise NotYet(f'pod "{pod_identity.name}" is not recorded yet')
     return pod
@@ -60,7 +63,7 @@ def identify(work: UnitOfWork, pod_identity: PodIdentity) -> Pod:
 def current_turn(work: UnitOfWork, pod_identity: PodIdentity) -> MailboxEvent | None:
     pod = identify(work, pod_identity)
     turn = work.tx.get(MailboxEvent, work.process(pod.process).turn)
-    return turn if turn and turn.pod == pod.id else None
+    return turn if turn and turn.pod == pod.tenure else None
 
 
 def held_turn(work: UnitOfWork, pod_identity: PodIdentity, id: str) -> tuple[Pod, Process, MailboxEvent]:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from procfab.kernel.pods import logs
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause
-from procfab.model.records import Contract, MailboxEvent, Pod, Process
-from procfab.rules import pools, scheduling
+from procfab.model.records import Contract, MailboxEvent, Pod, Process, Request
+from procfab.rules import pools, reuse, scheduling
 from procfab.store import locks, queries
 from procfab.store.filters import SET, above
 
@@ -27,20 +28,39 @@ def warm_pod(work: UnitOfWork, process: Process, version: str | None) -> Pod | N
     """One that is still starting is ahead of one that is yet to be created, unless it is in trouble."""
     if version is None or not work.version(version).spec.worker.warm:
         return None
-    unclaimed: dict[str, Any] = {"namespace": process.namespace, "contract": process.contract, "process": None}
-    found = work.tx.find(Pod, **unclaimed, version=version, fenced_at=None, uid=SET, problem=None, order="created_at")
+    found = work.tx.find(Pod, **_unclaimed(process, version), reuses=0, uid=SET, problem=None, order="created_at")
     return min(found, key=lambda pod: pod.seen_at is None, default=None)
+
+
+def spare_pod(work: UnitOfWork, process: Process, version: str | None) -> Pod | None:
+    if process.parent_request is None or not _may_share(work, process, version):
+        return None
+    return work.tx.first(Pod, **_unclaimed(process, version), parent_request=process.parent_request, order="idle_since")
+
+
+def _unclaimed(process: Process, version: str | None) -> dict[str, Any]:
+    whose = {"namespace": process.namespace, "contract": process.contract, "version": version}
+    return whose | {"process": None, "fenced_at": None}
+
+
+def _may_share(work: UnitOfWork, process: Process, version: str | None) -> bool:
+    if version is None or (spec := work.version(version).spec).worker.reuse == "None":
+        return False
+    request = work.tx.get(Request, process.parent_request)
+    return request is not None and request.version is not None and reuse.may_share(process, spec, work.spec(request))
 
 
 def plan(work: UnitOfWork, process: Process, version: str) -> None:
     """Claims a pod. Cold start, warm start and wake-up differ only in whether it exists yet."""
-    pod = warm_pod(work, process, version)
-    if pod and (contract := work.tx.get(Contract, process.contract_id)):
+    pod = spare_pod(work, process, version) or warm_pod(work, process, version)
+    if pod and not pod.is_spare and (contract := work.tx.get(Contract, process.contract_id)):
         contract.warm_failures, contract.warm_problem = 0, None
         if (contract.refill_at or 0) <= work.now:
             contract.refill_at = work.now + pools.REFILL_DELAY
     pod = pod or add(work, process.namespace, process.contract, version)
     pod.claimed_at = work.now
+    if _may_share(work, process, version):
+        pod.parent_request = process.parent_request
     pod.process, pod.was_warm, pod.wanted_at = process.id, pod.seen_at is not None, process.in_line_since or work.now
     leave_queue(work, process)
 
@@ -51,7 +71,8 @@ def touch_holder(work: UnitOfWork, pod: Pod) -> Process | None:
 
 def discard(work: UnitOfWork, pod: Pod, cause: Cause) -> None:
     """A warm pod has come to nothing. The next is started later each time, as it may well go the same way."""
-    if pod.fenced_at is None and (contract := work.tx.get(Contract, f"{pod.namespace}/{pod.contract}")):
+    contract = work.tx.get(Contract, f"{pod.namespace}/{pod.contract}")
+    if contract and pod.fenced_at is None and not pod.is_spare:
         contract.warm_failures += 1
         contract.warm_problem = Cause(cause.reason, cause.message)
         contract.refill_at = work.now + pools.backoff(contract.warm_failures)
@@ -65,8 +86,12 @@ def fence(work: UnitOfWork, pod: Pod | None) -> None:
     pod.fenced_at = work.now
     if pod.refused:
         _wake_next(work, pod.namespace, pod.contract)
+    take_turn_back(work, pod)
+
+
+def take_turn_back(work: UnitOfWork, pod: Pod) -> None:
     process = touch_holder(work, pod)
-    if process and (turn := work.tx.get(MailboxEvent, process.turn)) and turn.pod == pod.id:
+    if process and (turn := work.tx.get(MailboxEvent, process.turn)) and turn.pod == pod.tenure:
         turn.pod = None
 
 
@@ -88,6 +113,8 @@ def forget(work: UnitOfWork, id: str) -> None:
     """The fenced pod has left the cluster, and its place is free."""
     if pod := work.tx.get(Pod, id):
         work.tx.remove(pod)
+        if pod.is_being_cleaned:
+            logs.keep(work, pod, b"")
         _wake_next(work, pod.namespace, pod.contract)
         touch_holder(work, pod)
 
@@ -96,8 +123,8 @@ def join_queue(work: UnitOfWork, process: Process) -> None:
     if not work.tx.exists(Process, namespace=process.namespace, contract=process.contract, in_line_since=SET):
         _end_lingering(work, process.namespace)
     process.in_line_since = work.now
-    evictable = _evictable(work, process.namespace)
-    fence(work, next((pod for pod in evictable if pod.contract == process.contract), None))
+    work.tx.need(locks.contract(process.contract_id))  # alone, so that none of its pods falls idle meanwhile
+    fence(work, _evictable(work, namespace=process.namespace, contract=process.contract))
 
 
 def leave_queue(work: UnitOfWork, process: Process) -> None:
@@ -152,21 +179,24 @@ def record_refusal(work: UnitOfWork, id: str, problem: Cause, *, by_quota: bool)
     if not was_refused:
         _wake_next(work, pod.namespace, pod.contract)
     if by_quota and not work.tx.exists(Pod, namespace=pod.namespace, uid=SET, fenced_at=SET):
-        fence(work, next(iter(_evictable(work, pod.namespace)), None))
+        fence(work, _evictable(work, namespace=pod.namespace))
 
 
 def _end_lingering(work: UnitOfWork, namespace: str) -> None:
     """Has the reconciler look again, since `linger` now gives another answer."""
-    for pod in work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - scheduling.MAX_LINGER), process=SET):
+    with work.tx.unlocked():
+        lately = work.tx.find(Pod, namespace=namespace, fenced_at=above(work.now - scheduling.MAX_LINGER), process=SET)
+    for pod in lately:
         work.notifications.append(Notification(Topic.PROCESS, f"{namespace}/{work.process(pod.process).name}"))
 
 
-def _evictable(work: UnitOfWork, namespace: str) -> list[Pod]:
-    warm = work.tx.find(Pod, process=None, namespace=namespace, fenced_at=None)
-    idle = work.tx.find(Pod, namespace=namespace, process=SET, fenced_at=None, idle_since=SET)
-    return scheduling.eviction_order(
+def _evictable(work: UnitOfWork, **whose: Any) -> Pod | None:
+    warm = work.tx.find(Pod, **whose, process=None, fenced_at=None)
+    idle = work.tx.find(Pod, **whose, process=SET, fenced_at=None, idle_since=SET)
+    in_order = scheduling.eviction_order(
         (pod, work.process(pod.process).phase if pod.process else None) for pod in warm + idle
     )
+    return next(iter(in_order), None)
 
 
 def next_in_queue(work: UnitOfWork, namespace: str, contract: str) -> Process | None:

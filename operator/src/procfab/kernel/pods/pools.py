@@ -41,13 +41,15 @@ def _snapshot(work: UnitOfWork, namespace: str, name: str, contract: Contract | 
     worker = work.version(version).spec.worker if version else Worker()
     everyone = work.tx.find(Pod, namespace=namespace, contract=name, order="name")
     unclaimed = [pod for pod in everyone if pod.process is None and pod.fenced_at is None]
+    with work.tx.unlocked():  # a pod that is refused makes room for itself
+        is_refused = work.tx.exists(Pod, namespace=namespace, refused=True, fenced_at=None)
     return Pool(
         version=version,
         worker=worker,
-        unclaimed=sorted(unclaimed, key=lambda pod: pod.seen_at is None),
+        spare=[pod for pod in unclaimed if pod.is_spare],
+        unclaimed=sorted((pod for pod in unclaimed if not pod.is_spare), key=lambda pod: pod.seen_at is None),
         places=(worker.max_pods or work.settings.defaults.max_pods) - len(everyone),
-        is_contended=work.tx.exists(Pod, namespace=namespace, refused=True, fenced_at=None)
-        or work.tx.exists(Process, namespace=namespace, contract=name, in_line_since=SET),
+        is_contended=is_refused or work.tx.exists(Process, namespace=namespace, contract=name, in_line_since=SET),
         refill_at=contract.refill_at if contract else None,
         heartbeat_timeout=seconds(work.settings.worker.heartbeat_timeout),
         listening_since=work.listening_since,
@@ -55,7 +57,7 @@ def _snapshot(work: UnitOfWork, namespace: str, name: str, contract: Contract | 
 
 
 def _status(contract: Contract, unclaimed: list[Pod]) -> Warm:
-    living = [pod for pod in unclaimed if pod.fenced_at is None]
+    living = [pod for pod in unclaimed if pod.fenced_at is None and not pod.is_spare]
     ready = sum(pod.seen_at is not None for pod in living)
     last_problem = None if living and ready == len(living) else contract.warm_problem
     problem = next((pod.problem for pod in living if pod.problem), last_problem)

@@ -1,6 +1,8 @@
 """What the sweeps ask of the store as a whole."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.observe.scans import Scan, rows
@@ -9,7 +11,7 @@ from procfab.model.contract import ContractSpec
 from procfab.model.records import Contract, Pod
 
 _CONTRACTS = Scan("id", "contracts")
-_PROCESSES = Scan("namespace, name, deleted", "processes")
+_PROCESSES = Scan("namespace, name, uid, generation, revision, phase, wake_at, deleted", "processes")
 _MESSAGES = Scan("message", "requests", key=("message",), where="message IS NOT NULL")
 _POD_OWNERS = Scan("w.namespace, w.contract, p.name", "pods w LEFT JOIN processes p ON p.id = w.process", key=("w.id",))
 _PODS = Scan("id, fenced_at", "pods")
@@ -18,7 +20,7 @@ _EXPIRED = Scan("namespace, name, finished_at", "processes", ("delete_at", "id")
 
 @dataclass(frozen=True)
 class Names:
-    """Everything that the store takes to exist in Kubernetes, by namespace and name."""
+    """What the store takes to exist in Kubernetes, by namespace and name. Of processes, only those that have pods."""
 
     contracts: list[tuple[str, str]]
     processes: list[tuple[str, str]]
@@ -28,12 +30,29 @@ class Names:
 async def names(kernel: Kernel) -> Names:
     found = Names(
         contracts=[_split(id) async for (id,) in rows(kernel, _CONTRACTS)],
-        processes=[(namespace, name) async for namespace, name, deleted in rows(kernel, _PROCESSES) if not deleted],
+        processes=[],
         messages=[_split(id) async for (id,) in rows(kernel, _MESSAGES)],
     )
     async for namespace, contract, process in rows(kernel, _POD_OWNERS):
         (found.processes if process else found.contracts).append((namespace, process or contract))
     return found
+
+
+class StoredProcess(NamedTuple):
+    namespace: str
+    name: str
+    uid: str | None
+    generation: int
+    revision: int
+    phase: str
+    wake_at: float | None
+
+
+async def processes(kernel: Kernel) -> AsyncIterator[StoredProcess]:
+    """Those that have not been deleted."""
+    async for *facts, deleted in rows(kernel, _PROCESSES):
+        if not deleted:
+            yield StoredProcess(*facts)
 
 
 def _split(id: str) -> tuple[str, str]:

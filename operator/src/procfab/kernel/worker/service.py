@@ -55,7 +55,7 @@ class WorkerService:
         run = self._kernel.run
         match name:
             case "hello":
-                return await run(turns.hello, pod_identity)
+                return await run(turns.hello, pod_identity, protocol.Hello.model_validate(body))
             case "next":
                 return await self._next(pod_identity)
             case "effects":
@@ -109,7 +109,7 @@ class WorkerService:
         return json_object({}, turn=turn or b"null")
 
     async def _holder(self, pod_identity: PodIdentity) -> str | None:
-        """The process that has claimed the pod. It never changes."""
+        """The process that has claimed the pod. For one runtime, it never changes."""
 
         async def look() -> str | None:
             return (await self._kernel.run(recognise, pod_identity)).process

@@ -15,7 +15,7 @@ from procfab.kernel.lifecycle import (
     stages,
     waits,
 )
-from procfab.kernel.pods import pods
+from procfab.kernel.pods import logs, pods
 from procfab.kernel.pods.identity import Fenced, PodIdentity, TurnOver, held_turn, identify, recognise
 from procfab.kernel.txn.domain_events import PodStarted
 from procfab.kernel.txn.unit_of_work import INLINE_BYTES, UnitOfWork, only_reads
@@ -34,9 +34,12 @@ from procfab.store.filters import SET, in_chunks, one_of
 _A_TURN = Usage(turns=1)
 
 
-def hello(work: UnitOfWork, pod_identity: PodIdentity) -> Document:
+def hello(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Hello) -> Document:
     pod = recognise(work, pod_identity)
     pod.seen_at = work.now
+    if pod.is_being_cleaned:
+        logs.keep(work, pod, call.last_log.encode())
+    pod.reusable = call.reusable
     if pod.bound or pod.process is None:
         pod.problem = None
     if pods.touch_holder(work, pod) is None:
@@ -67,6 +70,8 @@ def _introduction(pod: Pod, work: UnitOfWork) -> Document:
         "heartbeatSeconds": seconds(work.settings.worker.heartbeat_timeout) / 4,
         "limits": {"valueBytes": MAX_VALUE_BYTES, "depth": MAX_DEPTH},
     }
+    if pod.reusable and (pod.parent_request or pod.process is None):
+        introduction["separator"] = protocol.separator(pod.name, pod.reuses + 1)
     return [text(introduction)]
 
 
@@ -117,13 +122,13 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
         event.begun = True
         if event.alarm:
             work.tx.remove_all(Alarm, id=event.alarm)
-    if event.pod != pod.id:
+    if event.pod != pod.tenure:
         work.note(process, "turn", f"{event.kind} on pod {pod.name}", request)
         output.take_back(work, request, event)
     if pod.wanted_at is not None:
         work.domain_events.append(PodStarted(process, work.now - pod.wanted_at, pod.was_warm))
         pod.wanted_at = None
-    event.pod, event.active_at, pod.idle_since = pod.id, work.now, None
+    event.pod, event.active_at, pod.idle_since = pod.tenure, work.now, None
     started = work.tx.ids(Request, process=process.id, finished_at=None, started_at=SET)
     facts = {
         "id": event.id,
@@ -186,7 +191,7 @@ def park(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Do
 def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Wait) -> Document:
     pod = identify(work, pod_identity)
     turn = work.tx.get(MailboxEvent, call.turn)
-    if turn is None or turn.pod != pod.id:
+    if turn is None or turn.pod != pod.tenure:
         raise TurnOver("that turn is over")
     return replay.finished(work, turn, call.after)
 

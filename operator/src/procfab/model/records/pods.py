@@ -27,7 +27,7 @@ class Pod(Record):
     name: str
     contract: str
     version: str
-    process: str | None = None  # none while it is warm; once set, it never changes
+    process: str | None = None  # none while it is warm or spare; it changes only with `reuses`
     claimed_at: float | None = None
     was_warm: bool = False
     uid: str | None = None
@@ -39,14 +39,34 @@ class Pod(Record):
     seen_at: float | None = None
     idle_since: float | None = None
     fenced_at: float | None = None
+    parent_request: str | None = None  # whose children may follow each other in it
+    reusable: bool = False  # its runtime has said that it can be cleaned for another process
+    reuses: int = 0  # how often a process has left it to a sibling
+
+    @property
+    def tenure(self) -> str:
+        """Names one process's time in the pod."""
+        return self.tenure_after(self.reuses)
+
+    def tenure_after(self, reuses: int) -> str:
+        return f"{self.id}/{reuses}" if reuses else self.id
+
+    @property
+    def is_spare(self) -> bool:
+        return self.process is None and self.reuses > 0
+
+    @property
+    def is_being_cleaned(self) -> bool:
+        """A process has left it, and the next runtime has not called yet."""
+        return self.reuses > 0 and not self.reusable
 
 
 @dataclass(kw_only=True, eq=False)
 class Log(Record):
-    """The end of a pod's log. It has the pod's id, and dates from when the process claimed the pod."""
+    """The end of a pod's log. Its id is the pod's `tenure`, and it dates from when the process claimed the pod."""
 
     table = "logs"
     process: str
     pod: str
     created_at: float
-    body: str  # as JSON, which can hold a NUL
+    body: str  # as JSON, which can hold a NUL; null while a pod that is being cleaned has yet to send it

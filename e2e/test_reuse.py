@@ -16,9 +16,11 @@ FAN_OUT = """
 """
 
 
-def fan_out(ns, script, inputs, **spec):
+def fan_out(ns, script, inputs, in_order=True, **spec):
     ns.contract("child", script, worker=ONE_POD, **spec)
-    return ns.contract("parent", FAN_OUT, delegates=("child",)).run(inputs)
+    return ns.contract("parent", FAN_OUT, delegates=("child",), constraints={"maxParallel": 1} if in_order else {}).run(
+        inputs
+    )
 
 
 def test_nothing_that_a_child_leaves_reaches_the_next(ns):
@@ -67,7 +69,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
     ns.create("Secret", "token", stringData={"value": "s3cret-value"})
     secrets = [{"name": "token", "key": "value", "path": "/home/worker/.config/token"}]
 
-    exits = fan_out(ns, script, list(range(25)), capabilities={"secrets": secrets}).result()
+    exits = fan_out(ns, script, list(range(25)), in_order=False, capabilities={"secrets": secrets}).result()
 
     first = exits[0]["result"]
     assert [exit["result"] for exit in exits] == [first] * 25
@@ -83,7 +85,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
 def test_the_pod_with_its_rights_and_its_live_log_belongs_to_the_child_that_it_serves(ns):
     script = """
         async def on_input(ctx, input):
-            print("I am", input, len((await ctx.kube.get(f"/api/v1/namespaces/{ctx.namespace}/pods"))["items"]) > 0)
+            print("I am", input, len((await ctx.kube("GET", f"/api/v1/namespaces/{ctx.namespace}/pods"))["items"]) > 0)
             if input == "second":
                 await hold(ctx)
             return POD
@@ -95,9 +97,9 @@ def test_the_pod_with_its_rights_and_its_live_log_belongs_to_the_child_that_it_s
     user = pod.user
 
     assert children["first"].result() == pod.name
-    assert ("pod" in children["first"].status, children["first"].pods()) == (False, [])
-    assert [each["metadata"]["name"] for each in children["second"].pods()] == [pod.name]
-    assert [owner["name"] for owner in pod.get()["metadata"]["ownerReferences"]] == [children["second"].name]
+    assert "pod" not in children["first"].status
+    assert [each["metadata"]["name"] for each in eventually(children["second"].pods, "its label")] == [pod.name]
+    assert [owner["name"] for owner in pod.get()["metadata"]["ownerReferences"]] == [parent.name]
     assert [Cli(ns)("logs", children[name].name).stdout for name in children] == [f"I am {n} True\n" for n in children]
     children["first"].delete()
     pod.release()

@@ -264,3 +264,9 @@ async def test_a_new_url_is_used_at_the_next_connection(wire, replica, database)
     wire.is_down = True
     database.url_file.write_text(database.server.url(database.schema))
     assert await ids(store) == ["a"]
+
+
+async def test_a_role_whose_default_is_a_snapshot_still_reads_what_is_current_under_a_lock(replica, database):
+    database.url_file.write_text(f"{database.url_file.read_text()}&default_transaction_isolation=serializable")
+    setting = "SELECT current_setting('transaction_isolation')"
+    assert await run(await replica(), lambda tx: tx.query(setting)[0][0]) == "read committed"

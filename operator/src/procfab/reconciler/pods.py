@@ -21,7 +21,7 @@ from procfab.model.records import Pod
 from procfab.model.values import printable, tail
 from procfab.reconciler.cluster import Cluster
 from procfab.reconciler.warnings import Warnings
-from procfab.rules import failure
+from procfab.rules import failure, reuse
 from procfab.rules.ceiling import above_ceiling
 
 _RETRY_REFUSED = 1.0  # with jitter, so that contracts waiting on one quota get equal chances
@@ -61,6 +61,8 @@ class Pods:
             return None
         if pod.process and not pod.bound:
             return await self._bind(owner, pod, spec)
+        if obj and pod.process and pod.reuses:
+            return await self._relabel(owner, pod, obj)
         return await self._explain_wait(pod, spec, finding) if pod.seen_at is None else None
 
     async def _create(self, owner: Owner, pod: Pod, spec: ContractSpec) -> float | None:
@@ -92,16 +94,13 @@ class Pods:
         ours = manifests.ownership(owner, pod)
         account = {"metadata": ours | {"ownerReferences": manifests.owned_by(kinds.POD, pod.name, pod.uid)}}
         try:
-            if pod.reuses:  # it has its rights
-                await self._hand_over(pod, ours)
-            else:
-                is_granted, *_ = await asyncio.gather(
-                    self._rights.grant(pod, owner.name, spec),
-                    self._client.merge(kinds.ACCOUNT, pod.namespace, pod.name, account),
-                    self._hand_over(pod, ours),
-                )
-                if not is_granted:
-                    return _RETRY_REFUSED
+            is_granted, *_ = await asyncio.gather(
+                self._rights.grant(pod, owner.name, spec),
+                self._client.merge(kinds.ACCOUNT, pod.namespace, pod.name, account),
+                self._hand_over(pod, ours),
+            )
+            if not is_granted:
+                return _RETRY_REFUSED
         except ApiError as error:
             if error.is_transient:
                 raise
@@ -112,10 +111,22 @@ class Pods:
         return None
 
     async def _hand_over(self, pod: Pod, ownership: Object) -> None:
-        if pod.reuses or _is_unlabelled(self._cache.get(kinds.POD, pod.namespace, pod.name)):
+        if _is_unlabelled(self._cache.get(kinds.POD, pod.namespace, pod.name)):
             self._cache.put(
                 kinds.POD, await self._client.merge(kinds.POD, pod.namespace, pod.name, {"metadata": ownership})
             )
+
+    async def _relabel(self, child: Owner, pod: Pod, obj: Object) -> float | None:
+        """A reused pod is its parent's, so no sibling's deletion takes it. A child that is quick is not worth a label."""
+        wait = (pod.claimed_at or 0) + reuse.BRIEF - self._kernel.clock()
+        label, metadata = None if wait > 0 else child.name, obj["metadata"]
+        childs_own = (self._cache.get(kinds.PROCESS, pod.namespace, child.name) or {}).get("metadata", {})
+        for parent in childs_own.get("ownerReferences", ()):
+            if (metadata["labels"].get(PROCESS_LABEL), metadata.get("ownerReferences")) != (label, [parent]):
+                owners = manifests.owned_by(kinds.PROCESS, parent["name"], parent["uid"])
+                change = {"metadata": {"labels": {PROCESS_LABEL: label}, "ownerReferences": owners}}
+                self._cache.put(kinds.POD, await self._client.merge(kinds.POD, pod.namespace, pod.name, change))
+        return wait if wait > 0 else None
 
     async def _explain_wait(self, pod: Pod, spec: ContractSpec, finding: failure.Blocked | None) -> float:
         problem = finding.cause if finding else None
@@ -159,9 +170,9 @@ class Pods:
                 self._cache.drop(kinds.POD, obj)
             return 0
         if obj and (patience := fenced_at + _GIVE_UP_ON_NODE - self._kernel.clock()) > 0:
-            is_heard_of = not _is_unlabelled(obj) and (pod.bound or not pod.reuses)  # by its process's label
+            is_heard_of = not (_is_unlabelled(obj) or pod.reuses)  # only its process's label brings its events here
             return patience if is_heard_of else min(patience, 1)
-        if not (pod.bound or pod.reuses):  # so its account may not be the pod's yet
+        if not pod.bound:  # so its account may not be the pod's yet
             await self._client.delete(kinds.ACCOUNT, pod.namespace, pod.name)
         await self._kernel.run(pods.forget, pod.id)
         self._logged.discard(pod.id)

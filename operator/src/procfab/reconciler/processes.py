@@ -29,11 +29,12 @@ from procfab.reconciler.audit import is_restored, status_revision
 from procfab.reconciler.cluster import Cluster, end_of_ttl, soonest
 from procfab.reconciler.contracts import Contracts
 from procfab.reconciler.pods import Pods
-from procfab.rules import conditions
+from procfab.rules import conditions, reuse
 
 _COUNTERS = ("usage", "children", "progress")  # a fan-out changes these many times a second
 _COUNTER_INTERVAL = 1.0
 _BRIEF_TURN = 0.1  # the answer of a first turn as short as this would wait for the write that says it is Running
+_QUEUED_EVERY, _LONGEST_UNSHOWN = 0.2, 60.0
 _RETRY_REFUSED = 2.0
 _RECHECK_LINGER = 3.0
 
@@ -45,6 +46,8 @@ class Processes:
         self._pods = Pods(cluster)
         self._counted_at: dict[tuple[str, str], float] = {}
         self._running_since: dict[tuple[str, str], float] = {}
+        self._first_status_at: dict[tuple[str, str], float] = {}
+        self._last_slot = 0.0
 
     async def reconcile(self, namespace: str, name: str) -> float | None:
         kernel = self._cluster.kernel
@@ -52,6 +55,7 @@ class Processes:
         if obj is None:
             self._counted_at.pop((namespace, name), None)
             self._running_since.pop((namespace, name), None)
+            self._first_status_at.pop((namespace, name), None)
         seen = _observed(obj, kernel.store_id) if obj else None
         if seen and seen.status_revision.revision is None and seen.child_id is None:
             await self._contracts.refresh(namespace, seen.spec.contract)
@@ -118,6 +122,8 @@ class Processes:
         changed = {key for key in keys if status.get(key, ...) != old.get(key, ...)}
         if not changed:
             return True, None
+        if old.get("phase") == Phase.PENDING and (wait := self._spare_the_api(view, obj)) > 0:
+            return True, wait
         if old.get("phase") == Phase.PENDING and process.phase is Phase.RUNNING:
             began = self._running_since.setdefault(place_of(obj), time.monotonic())
             if (wait := began + _BRIEF_TURN - time.monotonic()) > 0:
@@ -127,7 +133,24 @@ class Processes:
             if (wait := self._counted_at.get(place_of(obj), 0) + _COUNTER_INTERVAL - time.monotonic()) > 0:
                 return True, wait
             self._counted_at[place_of(obj)] = time.monotonic()
+        self._first_status_at.pop(place_of(obj), None)
         return await self._cluster.write_status(kinds.PROCESS, obj, status | {"revision": process.revision}), None
+
+    def _spare_the_api(self, view: ProcessView, obj: Object) -> float:
+        """How long to hold back a status. For children that reuse pods, statuses would be most of the work."""
+        process, now = view.process, self._cluster.kernel.clock()
+        if process.phase.final or process.parent is None:
+            return 0
+        if claimed := [pod.claimed_at or 0 for pod, _ in view.pods if pod.reuses]:
+            return claimed[0] + reuse.BRIEF - now
+        contract = self._cluster.cache.get(kinds.CONTRACT, process.namespace, process.contract) or {"spec": {}}
+        reuses = contract["spec"].get("worker", {}).get("reuse") == "Siblings"
+        if not reuses or process.cause.reason != Reason.QUEUED or "revision" in obj["status"]:
+            return 0
+        if place_of(obj) not in self._first_status_at:
+            self._first_status_at[place_of(obj)] = self._last_slot = max(self._last_slot + _QUEUED_EVERY, now)
+            self._last_slot = min(self._last_slot, now + _LONGEST_UNSHOWN)
+        return min(self._first_status_at[place_of(obj)] - now, _LONGEST_UNSHOWN + process.created_at - now)
 
 
 def _is_about_to_start(view: ProcessView) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from procfab.model.contract import ContractSpec
 from procfab.model.records import Pod, Process, Role
 
+BRIEF = 1.0  # a child that has a reused pod for less shows only its end in Kubernetes
 SPARE_FOR = 5.0  # while it waits for a sibling that is not spawned yet
 
 

@@ -84,8 +84,7 @@ class Link:
             finally:
                 tx.close()
             attempt.end()
-            is_endless = restarts >= _MAX_RESTARTS or len(tx.needed) > _MAX_LOCKS
-            wanted = {} if job.only_reads else {locks.STORE: True} if is_endless else tx.needed
+            wanted = locks.fewest(tx.needed, _MAX_LOCKS if restarts < _MAX_RESTARTS else 0) if tx.needed else {}
 
     def _may_restart(self, job: Job, broken: _Broken) -> bool:
         error = broken.__cause__

@@ -40,7 +40,12 @@ from procfab.store.session import unescape
 from procfab.store.transaction import Stored, Transaction
 from procfab.store.working_set import REFERENCES
 
-_OF_A_TREE = REFERENCES | {"id", "name", "message"}  # a query that names one of these stays within the trees it finds
+_OF_A_TREE = REFERENCES | {
+    "id",
+    "name",
+    "message",
+    "owner",
+}  # a query that names one of these stays within the trees it finds
 _SEEN_BY_CONTRACT = {"id", "process", "uid", "refused", "problem", "fenced_at"}  # of a claimed pod
 
 
@@ -83,11 +88,12 @@ class LockingTransaction(Transaction):
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
-        before, self._is_unlocked = self._is_unlocked, True
+        before, self._is_unlocked = (self._is_unlocked, self._remembers), True
+        self._remembers = False  # or a query that needs a lock could be given the same answer without it
         try:
             yield
         finally:
-            self._is_unlocked = before
+            self._is_unlocked, self._remembers = before
 
     def last_writes(self) -> list[Statement]:
         """To be sent with the commit."""
@@ -126,7 +132,8 @@ class LockingTransaction(Transaction):
             case Contract():
                 self._take_lock(locks.contract(record.id), exclusive=True)
             case StagedInput():
-                self._take_lock(locks.tree(*record.addressee.split("/")), exclusive=True, is_late=True)
+                is_new = record.id in self._loaded[StagedInput]  # it is only ever added or removed
+                self._take_lock(locks.tree(*record.addressee.split("/", 1)), exclusive=True, is_late=not is_new)
             case Term() | Payload() | SpendBucket():
                 self._take_lock(locks.STORE, exclusive=True)
 

@@ -43,8 +43,22 @@ def covers(held: Locks, lock: str, *, exclusive: bool) -> bool:
     return held.get(lock, -1) >= exclusive or any(map(held.get, around(lock)))
 
 
+def fewest(needed: Locks, most: int) -> Locks:
+    """Without those that another covers. If more than `most` are left, the narrowest lock that covers them all."""
+    left = {
+        lock: alone
+        for lock, alone in needed.items()
+        if not any(needed.get(each) for each in around(lock) if each != lock)
+    }
+    if len(left) <= most:
+        return left
+    namespaces = {around(lock)[1] for lock in left if lock != STORE}
+    return {STORE: False} | dict.fromkeys(namespaces, True) if len(namespaces) == 1 else {STORE: True}
+
+
 def written(locks: Locks) -> str:
     """For SQL, in the one order in which all wait for them, which rules out deadlocks."""
+    assert not any(" " in lock for lock in locks)
     return " ".join([("X" if locks[lock] else "S") + lock for lock in sorted(locks)])
 
 

@@ -46,9 +46,8 @@ class Queue:
     def __init__(self) -> None:
         self.lanes: OrderedDict[str, deque[Job]] = OrderedDict()
 
-    def put(self, job: Job, *, first: bool = False) -> None:
-        jobs = self.lanes.setdefault(job.lane, deque())
-        (jobs.appendleft if first else jobs.append)(job)
+    def put(self, job: Job) -> None:
+        self.lanes.setdefault(job.lane, deque()).append(job)
 
     def take(self, may_go: Callable[[str], bool]) -> Job | None:
         lane = next(filter(may_go, self.lanes), None)

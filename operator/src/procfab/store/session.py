@@ -18,6 +18,7 @@ WRITERS, _OPERATORS = 1, 2  # advisory locks
 
 _SETTINGS = """
     SET jit = off;
+    SET default_transaction_isolation = 'read committed';  -- so that what is read under a lock is current
     SET plan_cache_mode = force_generic_plan;  -- planning takes longer than running
     SET extra_float_digits = 1;  -- with fewer, a time in JSON is rounded
     SET enable_seqscan = off;  -- a plan made while a table was empty is kept after it has grown

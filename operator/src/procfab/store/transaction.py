@@ -45,6 +45,7 @@ class Transaction:
         self._held = HeldWrites()
         self._replies: dict[type[Record], dict[Hashable, list[Any]]] = defaultdict(dict)
         self._crowded: set[tuple[type[Record], object]] = set()  # a process has too many open rows of the kind
+        self._remembers = True
         self.values: dict[str, Stored | None] = {}  # see `payloads`
         self.changed: dict[Record, set[str]] = defaultdict(set)  # every record added, changed or removed
         self.cost = 0  # in simple statements, so that work can be bounded without a clock
@@ -261,11 +262,13 @@ class Transaction:
         self, kind: type[Record], statement: str, filters: Filters, suffix: str = "", is_complete_below: float = 0
     ) -> list[Any]:
         """With fewer rows than `is_complete_below`, the caller has all that pass the filters in memory."""
-        if any(isinstance(each, Compare) and "SELECT" in each.sql for each in filters.values()):
-            self.flush()  # it looks at other tables, so its reply is not kept either
-            return self._run(kind, statement, filters, suffix)
-        if self._held.bear_on(kind, filters, suffix):
+        spans_tables = any(isinstance(each, Compare) and "SELECT" in each.sql for each in filters.values())
+        if spans_tables:
+            self.flush()
+        elif self._held.bear_on(kind, filters, suffix):
             self._save(kind)
+        if spans_tables or not self._remembers:
+            return self._run(kind, statement, filters, suffix)
         replies, question = self._replies[kind], (statement, suffix, *filters.items())
         if (rows := replies.get(question)) is None:
             rows = replies[question] = self._run(kind, statement, filters, suffix)

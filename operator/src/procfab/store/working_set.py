@@ -24,7 +24,7 @@ OPEN_ROWS: dict[type[Record], Filters] = {
 FEW = 8
 # The columns that hold the id of another row of the same tree of processes, or of a row at the other end of an ask.
 REFERENCES = frozenset(
-    {"process", "request", "parent", "parent_request", "root_request", "turn", "entry", "target", "owner", "blocked_on"}
+    {"process", "request", "parent", "parent_request", "root_request", "turn", "entry", "target", "blocked_on"}
 )
 _REFERRED_TO = (Process, Request, MailboxEvent, Entry)
 

@@ -77,7 +77,8 @@ def forget_old_requests(work: UnitOfWork, role: Role, since: float) -> float | N
 def forget_old_notes(work: UnitOfWork) -> bool:
     """The lines of a living process's journal that belong to no request. Returns whether more may be left."""
     if ids := queries.loose_notes(work.tx, _horizon(work), _BATCH):
-        work.tx.remove_all(Entry, id=one_of(ids))
+        for note in work.tx.find(Entry, id=one_of(ids)):
+            work.tx.remove(note)
     return len(ids) == _BATCH
 
 

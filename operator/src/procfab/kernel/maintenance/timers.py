@@ -58,9 +58,12 @@ def namespaces_behind(work: UnitOfWork) -> set[str]:
 
 def advance_some(work: UnitOfWork, namespace: str) -> bool:
     """Returns whether there were any."""
-    if not work.tx.exists(Process, wake_at=OVERDUE, namespace=namespace):
+    with work.tx.unlocked():
+        is_any_overdue = work.tx.exists(Process, wake_at=OVERDUE, namespace=namespace)
+    if not is_any_overdue:
         among_the_late = Compare("|| '' = ?", (namespace,))  # or the whole namespace is searched, by its own index
-        late = work.tx.ids(Process, wake_at=_late(work, ">"), namespace=among_the_late, order="wake_at", limit=20)
+        with work.tx.unlocked():  # to look at one that is no longer late does no harm
+            late = work.tx.ids(Process, wake_at=_late(work, ">"), namespace=among_the_late, order="wake_at", limit=20)
         work.touch_first(late)
         return bool(late)
     work.overdue_in.add(namespace)

@@ -30,7 +30,7 @@ def release(work: UnitOfWork, pod: Pod | None) -> None:
     pods.take_turn_back(work, pod)
     work.notifications.append(Notification(Topic.SUBJECT, process.id))
     work.notifications.append(Notification(Topic.PROCESS, f"{process.namespace}/{process.name}"))
-    pod.process, pod.reuses, pod.reusable, pod.bound = None, pod.reuses + 1, False, False
+    pod.process, pod.reuses, pod.reusable = None, pod.reuses + 1, False
     pod.idle_since = pod.seen_at = work.now
     if sibling:
         work.touch(sibling)

@@ -6,6 +6,7 @@ from e2e.harness import eventually
 from e2e.harness.callers import Application
 from e2e.harness.database import SERVER, Database
 from e2e.harness.release import NAMESPACE
+from e2e.harness.replicas import leader_first
 from e2e.measure import peers
 from e2e.measure.bench import CPU, Bench, costs, shuffled
 from e2e.measure.figures import Figure, Target, figure
@@ -18,6 +19,7 @@ _COUNTER = """
 _RESIDENTS, _EACH, _WARM_UP = 20, 50, 5
 _IN_A_RUN = _RESIDENTS * (_EACH + _WARM_UP)
 _RESIDENTS_OF_REPLICAS = 48  # a replica that has used its quota stands still for 75 ms, and so do its callers
+_UNTIL_SPREAD = 16  # the operator has then ended each worker's connection once
 
 Rates = dict[str, list[float]]
 
@@ -71,10 +73,11 @@ def on_replicas(bench: Bench) -> list[Figure]:
     rates: dict[int, list[float]] = defaultdict(list)
     bench.use_postgres()
     names, client = _awake(bench, _RESIDENTS_OF_REPLICAS), client_of(bench)
-    for count in (1, 2, 3, 3, 2, 1):  # there and back, in case the machine's speed drifts
-        with bench.release.stopped():  # so that the workers' connections are spread afresh
-            bench.release.upgrade(replicas=count, resources={"limits": {"cpu": "250m"}})
-        rates[count] += [client("rate_over", names=names, seconds=6) for _ in range(max(bench.runs // 4, 1))]
+    for count in (1, 2, 3, 1):  # one on both sides, in case the machine's speed drifts
+        bench.release.upgrade(replicas=count, resources={"limits": {"cpu": "250m"}})
+        leader_first(bench.ns.api)
+        client("rate_over", names=names, seconds=_UNTIL_SPREAD)
+        rates[count] += [client("rate_over", names=names, seconds=10) for _ in range(max(bench.runs // 4, 1))]
     work = "Messages a second on {} replicas of a quarter of a core"
     return [
         figure(work.format(count), "", rates[count], "on 1", rates[1], Target(floor, is_floor=True))

@@ -142,3 +142,10 @@ async def test_past_its_patience_it_says_so_and_the_call_ends_as_unknown(world, 
 
     assert (await ended(world, "c")).result == "unknown"
     assert "drainSeconds" in caplog.text
+
+
+@pytest.mark.parametrize("has_peers, age, closes", [(True, -1, True), (True, FOR_EVER, False), (False, -1, False)])
+async def test_an_old_connection_is_ended_so_that_a_new_replica_gets_calls(server, monkeypatch, has_peers, age, closes):
+    monkeypatch.setattr(ports, "MAX_AGE", age)
+    monkeypatch.setattr(server.drain.ports, "_has_peers", has_peers)
+    assert await server.call("quick") == ("quick", "close" if closes else None)

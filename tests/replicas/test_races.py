@@ -58,7 +58,7 @@ async def a_warm_pod_is_claimed_once(track):
     assert sorted(pod.process for pod in await track.find(Pod)) == ["one", "two"]
 
 
-@race(CONTRACT)
+@race(NAMESPACE)
 async def a_place_that_is_freed_goes_to_one_that_joins_the_queue_meanwhile(track):
     (turn,) = await working(track, "one", worker={"maxPods": 1})
     await track.run(turn.commit())

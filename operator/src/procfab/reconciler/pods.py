@@ -117,7 +117,7 @@ class Pods:
             )
 
     async def _relabel(self, child: Owner, pod: Pod, obj: Object) -> float | None:
-        """A reused pod is its parent's, so no sibling's deletion takes it. A child that is quick is not worth a label."""
+        """A reused pod is its parent's, so no sibling's deletion takes it. A quick child is not worth a label."""
         wait = (pod.claimed_at or 0) + reuse.BRIEF - self._kernel.clock()
         label, metadata = None if wait > 0 else child.name, obj["metadata"]
         childs_own = (self._cache.get(kinds.PROCESS, pod.namespace, child.name) or {}).get("metadata", {})

@@ -57,7 +57,7 @@ class WorkingSet:
                 for each in complete.get(value, ()):
                     if each.items() <= given:
                         return self._passing(kind, filters)
-                if value in self._new and column in REFERENCES:
+                if value in self.records[kind] if column == "id" else value in self._new and column in REFERENCES:
                     return self._passing(kind, filters)
         return None
 

@@ -139,9 +139,10 @@ def end_process(work: UnitOfWork, process: Process, cause: Cause) -> None:
     process.finished_at, process.next_tick = work.now, None
     if process.wake_at != OVERDUE:
         process.wake_at = None
-    work.kubernetes_events.append(
-        KubernetesEvent(process, cause.reason, process.cause.message, warning=cause.phase is Phase.FAILED)
-    )
+    pod = work.live_pod(process)
+    if not (pod and pod.reuses and cause.phase is Phase.SUCCEEDED):  # those end by the dozen a second
+        is_warning = cause.phase is Phase.FAILED
+        work.kubernetes_events.append(KubernetesEvent(process, cause.reason, process.cause.message, is_warning))
     still_open = work.tx.find(Request, process=process.id, finished_at=None, order="position", limit=2)
     if still_open:
         _take_along(work, process, still_open[0])

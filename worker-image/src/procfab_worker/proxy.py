@@ -5,6 +5,7 @@ import contextlib
 import json
 import socket
 import threading
+from collections.abc import Awaitable, Callable
 from urllib.parse import unquote
 
 import h11
@@ -82,7 +83,7 @@ class Proxy:
         headers = [header for header in request.headers if header[0] not in _HOP_BY_HOP | _REPLACED]
         headers += [(name.encode(), value.encode()) for name, value in own.items()]
         target = f"{self._gateway.prefix}/gateway".encode() + request.target
-        await gateway.send(h11.Request(method=request.method, target=target, headers=headers))
+        gateway.hold(h11.Request(method=request.method, target=target, headers=headers))
         if client.http.they_are_waiting_for_100_continue:
             await client.send(h11.InformationalResponse(status_code=100, headers=[]))
         # Both at once: the gateway may refuse before it has read all, and the client may hang up at any time.
@@ -91,7 +92,7 @@ class Proxy:
             while not isinstance(event := await gateway.receive(), h11.Response):
                 pass
             headers = [header for header in event.headers if header[0] not in _HOP_BY_HOP]
-            await client.send(h11.Response(status_code=event.status_code, reason=event.reason, headers=headers))
+            client.hold(h11.Response(status_code=event.status_code, reason=event.reason, headers=headers))
             await _copy_body(gateway, client)
         finally:
             upload.cancel()
@@ -107,8 +108,9 @@ async def _upload(client: "_Peer", gateway: "_Peer") -> None:
 
 
 async def _copy_body(source: "_Peer", destination: "_Peer") -> None:
-    while isinstance(event := await source.receive(), h11.Data):
-        await destination.send(event)
+    """What has arrived together leaves together, since each write wakes the other side."""
+    while isinstance(event := await source.receive(before_waiting=destination.send), h11.Data):
+        destination.hold(event)
     await destination.send(h11.EndOfMessage())
 
 
@@ -122,18 +124,27 @@ class _Peer:
     def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], streams: Streams) -> None:
         self.http = h11.Connection(role)
         self._reader, self._writer = streams
+        self._held: list[bytes] = []
 
     @property
     def has_left(self) -> bool:
         return self._reader.at_eof() or self._writer.is_closing()
 
-    async def receive(self) -> object:
+    async def receive(self, before_waiting: Callable[[], Awaitable[None]] | None = None) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
+            if before_waiting:
+                await before_waiting()
             self.http.receive_data(await self._reader.read(READ_BYTES))
         return event
 
-    async def send(self, event: h11.Event) -> None:
-        self._writer.write(self.http.send(event) or b"")
+    def hold(self, event: h11.Event) -> None:
+        self._held.append(self.http.send(event) or b"")
+
+    async def send(self, event: h11.Event | None = None) -> None:
+        if event:
+            self.hold(event)
+        held, self._held = self._held, []
+        self._writer.write(b"".join(held))
         await self._writer.drain()
 
     async def until_gone(self) -> None:

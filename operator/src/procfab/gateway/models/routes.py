@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from aiohttp import web
@@ -38,6 +38,7 @@ _CALLS: dict[str, type[Dialect]] = {
     "anthropic/v1/messages": dialects.Messages,
     "anthropic/v1/messages/count_tokens": dialects.TokenCount,
 }
+_REMEMBERED_GRANTS = 32  # each may hold a large contract
 _APIS: tuple[Api, ...] = ("OpenAI", "Anthropic")
 
 
@@ -48,6 +49,7 @@ class ModelRoutes:
     catalogue: Catalogue
     providers: Providers
     identify: Callable[[web.Request], PodIdentity]
+    _grants: dict[PodIdentity, Grant] = field(default_factory=dict)
 
     def mount(self, app: web.Application) -> None:
         def route(method: str, path: str, api: Api, handler: Handler) -> None:
@@ -96,7 +98,10 @@ class ModelRoutes:
     async def _call(
         self, dialect: type[Dialect], request: web.Request, pod_identity: PodIdentity
     ) -> web.StreamResponse:
-        grant = await self.kernel.run(model_calls.grant, pod_identity)
+        grant = self._grants.get(pod_identity) or await self.kernel.run(model_calls.grant, pod_identity)
+        if len(self._grants) >= _REMEMBERED_GRANTS:
+            self._grants.clear()
+        self._grants[pod_identity] = grant  # it never changes, and the reservation finds out if the pod is fenced
         call = dialect(await _body(request, _names(dialect, self._granted(grant).values())))
         name, _ = self._match(grant, call.api, call.body.get("model"))
         fallbacks = [

@@ -83,7 +83,7 @@ e2e-slow: e2e-needs local-model frameworks ## Run the slow e2e tests: the local 
 e2e-replicas: e2e-needs ## Run the parallel e2e tests against two replicas
 	$(IN_CLUSTER) python -m e2e.on_replicas $(PARALLEL)
 
-e2e-released: busybox ## Run the released worker and CLI against today's operator. Needs the whole git history
+e2e-released: busybox postgres ## Run the released worker, CLI and operator beside today's. Needs the whole git history
 	@$(CLUSTER)/released
 	$(IN_CLUSTER) pytest e2e/released.py -m "not disruptive" -n $(E2E_WORKERS)
 	$(IN_CLUSTER) pytest e2e/released.py -m disruptive

@@ -44,7 +44,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
 
         def chatter(number):
             while True:
-                print("thread of", number)
+                print(f"thread of {number}\\n", end="")
                 time.sleep(0.01)
 
         async def on_input(ctx, number):
@@ -63,7 +63,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
             daemon = f"trap '' TERM; while :; do echo daemon of {number} >&2; : >/tmp/again; sleep 0.01; done &"
             subprocess.run(["sh", "-c", daemon], start_new_session=True)
             await asyncio.sleep(0.1)
-            print("child of", number, end="")
+            print(f"child of {number}", end="")
             return seen
     """
     ns.create("Secret", "token", stringData={"value": "s3cret-value"})

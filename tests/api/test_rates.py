@@ -6,6 +6,7 @@ import pytest
 
 from procfab.kube import tokens
 from procfab.model import ticket
+from procfab.model.records import Process, Request
 from procfab.throttle import Throttles
 from tests.support.handlers import count, stuck
 from tests.support.settings import settings
@@ -95,3 +96,16 @@ async def test_calls_that_come_together_share_one_review(http, kubernetes):
 
 async def test_calls_that_rbac_refuses_use_the_rate_up_sooner(http):
     assert await statuses(http, [bearing("powerless")] * 2) == [403, 429]
+
+
+async def test_a_namespace_whose_transactions_pile_up_is_refused_and_nothing_is_done(
+    http, resident, world, throttles, monkeypatch
+):
+    await resident(count)
+    (process,) = await world.find(Process)
+    with monkeypatch.context() as patch:
+        patch.setattr(world.store, "is_overloaded", lambda lane: lane == NAMESPACE)
+        refused = await http.post(f"{PROCESSES}/{process.name}/messages", json=1)
+        assert (await http.get("/v1/namespaces/another/processes")).status == 200
+    assert (refused.status, refused.headers["Retry-After"], throttles.refusals["store"]) == (429, "1", 1)
+    assert await world.find(Request, role="message") == []

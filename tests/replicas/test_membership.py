@@ -4,12 +4,13 @@ import pytest
 
 from procfab.kernel.calls import model_calls, tool_calls
 from procfab.kernel.maintenance.membership import EVERY, GONE, LATE, Membership
+from procfab.kernel.txn.notifications import Topic
 from procfab.model.records import Call, Pod, Replica
 from procfab.model.spend import Quote, Tokens
 from procfab_worker import OutcomeUnknown
 from tests.support.handlers import stuck
 from tests.support.models import caller_of
-from tests.tools.rig import ended, granting
+from tests.tools.rig import ended, granting, until
 
 QUOTE = Quote("gpt", None, 100, 100, 50, False)
 
@@ -113,3 +114,17 @@ async def test_a_replica_that_thaws_or_finds_the_store_again_blames_no_worker_fo
     world.now += 600
 
     assert not await lose_if_silent(world)
+
+
+@pytest.mark.parametrize("end", ["falls silent", "restarts"])
+async def test_all_look_at_everything_once_since_a_replica_may_die_between_a_commit_and_its_notification(
+    replicas, world, pair, end
+):
+    before = len(replicas.names(world.kernel, Topic.EVERYTHING))
+    if end == "restarts":
+        await Membership(await replicas.add(), "second").sign_in()
+    else:
+        await pass_time(world, GONE / 2, pair[0])
+    await until(lambda: len(replicas.names(world.kernel, Topic.EVERYTHING)) > before)
+    await pair[0].sign_in()
+    assert len(replicas.names(world.kernel, Topic.EVERYTHING)) == before + 1

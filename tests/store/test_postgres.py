@@ -7,6 +7,7 @@ import time
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
+import asyncpg
 import pytest
 
 from procfab.model.records import Payload
@@ -270,3 +271,14 @@ async def test_a_role_whose_default_is_a_snapshot_still_reads_what_is_current_un
     database.url_file.write_text(f"{database.url_file.read_text()}&default_transaction_isolation=serializable")
     setting = "SELECT current_setting('transaction_isolation')"
     assert await run(await replica(), lambda tx: tx.query(setting)[0][0]) == "read committed"
+
+
+async def test_the_release_with_one_lock_is_made_to_take_it_before_it_reads(replica, database):
+    """Its claim succeeds on a snapshot if the row of `store` is unchanged."""
+    await replica()
+    with closing(await session.open_session(database.url_file)) as older:
+        with pytest.raises(asyncpg.SerializationError):
+            await bridge.call(older.script, "BEGIN ISOLATION LEVEL REPEATABLE READ; UPDATE store SET version = version")
+        await bridge.call(older.script, "ROLLBACK")
+        await bridge.call(older.begin_alone)
+        assert await bridge.call(older.script, "UPDATE store SET version = version") == "UPDATE 1"

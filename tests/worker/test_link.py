@@ -49,9 +49,17 @@ async def test_a_call_is_repeated_until_it_is_answered(connect, capsys):
     cut_short = b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"
     faults = [(429, {}), (500, {}), (503, "upstream down"), HANG_UP, cut_short, b"nonsense\r\n\r\n", (200, "<html>")]
     async with Server(in_turn(*faults, OK)) as server:
-        assert await connect(server.url).call("commit", {"turn": 1}) == {"ok": True}
+        assert await connect(server.url).call("emit", {"turn": 1}) == {"ok": True}
     assert [request.body for request in server.requests] == [{"turn": 1}] * 8
     assert capsys.readouterr().err.count("still trying") == 1
+
+
+@pytest.mark.parametrize("reply, calls", [({"turn": "new"}, ["commit?next"]), ({}, ["commit?next", "next"])])
+async def test_a_commit_brings_the_next_turn_if_the_kernel_agrees(connect, reply, calls):
+    async with Server(in_turn((200, reply), (200, {"turn": "new"}))) as server:
+        kernel = connect(server.url)
+        assert (await kernel.call("commit", {}), await kernel.call("next", {})) == ({}, {"turn": "new"})
+    assert [request.target.removeprefix("/worker/v1/") for request in server.requests] == calls
 
 
 async def test_a_call_that_hangs_is_repeated(connect):

@@ -29,11 +29,12 @@ async def test_every_row_is_read_once_and_in_batches(world, monkeypatch, count):
     with costs(world) as spent:
         counted, known = await gauges.take(kernel), await inventory.names(kernel)
         pod_ids, unanswered = await inventory.pod_ids(kernel), await restore_check.open_messages(kernel)
+        stored = [each.name async for each in inventory.processes(kernel)]
         revisions, _ = await restore_check.stored_processes(kernel)
 
     assert max(each.cost for each in spent) <= 1 + BATCH // 2
     assert counted.processes == [(NAMESPACE, "asker", "Hibernating", count)]
     assert counted.mailboxes == counted.decisions == [(NAMESPACE, "asker", count)]
     assert len(events) == len(decisions) == len(known.messages) == len(unanswered) == len(revisions) == count
-    assert set(known.processes) == {(NAMESPACE, name) for name in names}
+    assert (sorted(stored), len(known.processes)) == (names, len(pods))
     assert pod_ids == {pod.id for pod in pods}

@@ -70,7 +70,7 @@ async def test_a_deleted_contracts_series_stay_to_be_scraped_and_then_go(world, 
 
 
 async def test_a_scrape_reports_the_stores_latency_and_outlives_its_failure(world, cache, monkeypatch):
-    async def full(*_):
+    async def full(*_, **__):
         raise StoreError("the disk is full")
 
     metrics = restarted(world, cache)

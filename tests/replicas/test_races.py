@@ -141,7 +141,7 @@ async def an_asker_pays_for_its_own_calls_and_its_specialists(track):
     assert (request.usage.tokens, request.reserved.tokens) == (12, 0)
 
 
-@race(TREE)
+@race(NAMESPACE)
 async def two_askers_both_get_a_place_with_one_pod(track):
     await specialists(track, "a")
     one, two = await working(track, "one", "two")

@@ -104,7 +104,7 @@ async def test_through_a_pooler_in_session_mode_the_schema_is_found_and_notifica
         channel = Channel(database.url_file, store.identity)
         listener = asyncio.create_task(channel.listen(heard.put_nowait, listening.set))
         await listening.wait()
-        await run(store, lambda tx: (add("a")(tx), channel.send(tx, "news")))
+        await run(store, lambda tx: (add("a")(tx), channel.send(tx, ["news"])))
         assert await heard.get() == "news"
         listener.cancel()
         await asyncio.wait([listener])
@@ -154,7 +154,7 @@ async def test_a_standby_that_lags_is_waited_out_and_not_taken_for_lost_commits(
     await run(store, add("a"))
     with closing(Postgres(copy_of=database.server)) as standby:
         await run(store, add("b"))
-        store._disconnect()
+        store._close_idle(keep=0)
         point(database, standby.folder)
         with pytest.raises(StoreError, match="is a standby"):
             await run(store, add("c"))

@@ -113,6 +113,21 @@ class RunningPod:
         await asyncio.gather(self.task, return_exceptions=True)
 
 
+class _Counting:
+    def __init__(self, store):
+        self.under_way, self._store = 0, store
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    async def transact(self, *args, **options):
+        self.under_way += 1
+        try:
+            return await self._store.transact(*args, **options)
+        finally:
+            self.under_way -= 1
+
+
 class World:
     def __init__(self, store, channel=None, **changes):
         self.now = 1_800_000_000.0
@@ -126,23 +141,13 @@ class World:
         self.cleaning.set()
         self.surroundings = lambda pod: {}  # further arguments for a pod's Worker
         self.store = store
-        self.kernel = Kernel(store, settings(**changes), lambda: self.now, channel=channel)
+        self._counting = _Counting(store)
+        self.kernel = Kernel(self._counting, settings(**changes), lambda: self.now, channel=channel)
         self.kernel.commit_listeners.append(self._on_commit)
         self.service = WorkerService(self.kernel, Wakeups(self.kernel))
         self._numbers = itertools.count()
         self._modules = []
         self._pooled = set()
-        self._transactions = 0  # under way
-        run = self.kernel._run
-
-        async def counted(*args, **options):
-            self._transactions += 1
-            try:
-                return await run(*args, **options)
-            finally:
-                self._transactions -= 1
-
-        self.kernel._run = counted
 
     @classmethod
     def at(cls, path, **changes):
@@ -284,7 +289,7 @@ class World:
             while quiet_rounds < 3:
                 before = self.activity
                 await self._play_kubernetes()
-                is_idle = self.activity == before and not self._transactions
+                is_idle = self.activity == before and not self._counting.under_way
                 is_quiet = is_idle and all(pod.is_quiet for pod in self.pods.values())
                 quiet_rounds = quiet_rounds + 1 if is_quiet else 0
                 await asyncio.sleep(0 if is_quiet else 0.001)

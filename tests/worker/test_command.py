@@ -52,7 +52,7 @@ async def start(tmp_path):
         peer, env = Peer(hello=hello, **turn), {"KEY": "hunter2", **dict(env)}
 
         async def answer(request):
-            name = request.target.rpartition("/")[2]
+            name = request.target.rpartition("/")[2].removesuffix("?next")
             if name == "next" and turn_is_due:
                 await turn_is_due(peer)
             try:

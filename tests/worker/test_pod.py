@@ -32,7 +32,7 @@ async def start(tmp_path):
     async def start(peer, stderr=subprocess.STDOUT, **env):
         async def answer(request):
             try:
-                return 200, await peer.call(request.target.rpartition("/")[2], request.body)
+                return 200, await peer.call(request.target.rpartition("/")[2].removesuffix("?next"), request.body)
             except (Fenced, TurnOver) as error:
                 if stay := getattr(error, "stay", 0):
                     return f"HTTP/1.1 410 -\r\nProcfab-Stay: {stay}\r\nContent-Length: 0\r\n\r\n".encode()

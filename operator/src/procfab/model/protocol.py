@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from procfab.model.contract import Budget
 from procfab.model.envelopes import MAX_LISTED, Shape, shape_of
@@ -55,6 +55,8 @@ class _Sent(Model):
 
 
 class Hello(_Sent):
+    model_config = ConfigDict(extra="ignore")  # a released operator takes any body here
+
     reusable: bool = False
     last_log: Annotated[str, Field(max_length=_MAX_LOG), AfterValidator(_require_stamps)] = ""
 

@@ -39,6 +39,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
                 "processes": sum(name.isdigit() for name in os.listdir("/proc")), "path": len(sys.path),
                 "limit": resource.getrlimit(resource.RLIMIT_NOFILE), "alarm": signal.alarm(0),
                 "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
+                "note": Path("/dev/termination-log").read_text(),
                 "secret": Path.home().joinpath(".config/token").read_text() == "s3cret-value",
             }
 
@@ -56,6 +57,7 @@ def test_nothing_that_a_child_leaves_reaches_the_next(ns):
                 Path(folder, ".hidden/deep/file").touch()
                 os.chmod(f"{folder}/.hidden", 0)
                 os.symlink("/", f"{folder}/link")
+            Path("/dev/termination-log").write_text("left")
             os.chdir("/tmp")
             resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
             signal.alarm(1000)

@@ -96,7 +96,7 @@ def _exits_missed(record: Record) -> Findings:
 
 def _misheard(record: Record, name: str, plan: Object, result: Object | None) -> Findings:
     if "parts" not in plan:
-        if result != {"sum": plan.get("value")}:
+        if result not in ({"sum": plan.get("value")}, {"sum": plan.get("value"), "reused": True}):
             yield f"{name} was given {plan}, and its parent heard {result}"
         return
     exits = {exit["name"]: exit for exit in result["exits"]} if result else {}
@@ -191,6 +191,13 @@ def _vacuous(record: Record) -> Findings:
         yield f'no request with "{word}" succeeded'
     if max(served(record).values(), default=0) < 0.7 * setting["budget"]:
         yield "no budget was approached"
+    if setting.get("in_turn") and not reused(record):
+        yield "no child followed a sibling in a pod"
+
+
+def reused(record: Record) -> int:
+    """How many leaves did."""
+    return sum(str(request.told["result"]).count("'reused': True") for request in _ended(record))
 
 
 def _ended(record: Record) -> list[Request]:

@@ -41,6 +41,7 @@ class Plan:
     rest: float = 5  # seconds between outages, on average
     full_for: float = 18  # seconds; longer than the development chart's heartbeat timeout
     call_takes: float = 1.2  # seconds; long enough for most faults to find a model call under way
+    in_turn: bool = False  # siblings run one at a time, and so follow each other in a pod
 
     def order(self, seed: int) -> list[Fault]:
         outages = [fault for fault, count in self.outages.items() for _ in range(count)]
@@ -72,10 +73,10 @@ _ON_POSTGRESQL = {
 }
 
 SIZES = {
-    "full": [Plan("sqlite", _ON_SQLITE, 90, 1300, 340), Plan("postgresql", _ON_POSTGRESQL, 90, 700, 360)],
+    "full": [Plan("sqlite", _ON_SQLITE, 90, 1300, 340), Plan("postgresql", _ON_POSTGRESQL, 90, 700, 360, in_turn=True)],
     "once": [
         Plan("sqlite", dict.fromkeys(_ON_SQLITE, 1), 20, 200, 200, rest=3),
-        Plan("postgresql", dict.fromkeys(_ON_POSTGRESQL, 1), 20, 200, 200, rest=3),
+        Plan("postgresql", dict.fromkeys(_ON_POSTGRESQL, 1), 20, 200, 200, rest=3, in_turn=True),
     ],
     "short": [
         Plan(

@@ -29,7 +29,7 @@ def run(plan: Plan, seed: int, folder: Path) -> Record:
         api = Api()
         replicas = stack.enter_context(ARRANGEMENTS[plan.arrangement](api))
         ns = stack.enter_context(Namespace(api, "chaos"))
-        provider = workload.install(ns, plan.call_takes)
+        provider = workload.install(ns, plan.call_takes, plan.in_turn)
         ns.process(PROBE, "archive", type="Scoped", resident=True)
         token = Application(ns, "", "runner").token
         address = api.call("GET", f"/api/v1/namespaces/{NAMESPACE}/services/procfab")["spec"]["clusterIP"]

@@ -34,7 +34,7 @@ class Hostage:
     client: asyncio.Task[None]
 
 
-def install(ns: Namespace, call_takes: float) -> Provider:
+def install(ns: Namespace, call_takes: float, in_turn: bool) -> Provider:
     # A stream that is cut off is charged for what it showed, so a streamed answer claims no more than its one word.
     reply = {"repeat": True, "delay": call_takes}
     streamed = reply | {"when": '"stream": true', "usage": {"input": 20, "output": 1}}
@@ -47,7 +47,8 @@ def install(ns: Namespace, call_takes: float) -> Provider:
         ns.contract(name, None, worker=worker, constraints=constraints, failure=failure, capabilities=capabilities)
 
     branch, spender, model = [{"contract": "branch"}], [{"contract": "spender"}], provider.endpoint().name
-    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"} | _REUSE, delegates=branch, kubernetes=RULES)
+    pace = {"maxParallel": 1} if in_turn else {}
+    contract("branch", "branch", {"warm": 1, "idleTimeout": "3s"} | _REUSE, pace, delegates=branch, kubernetes=RULES)
     contract("spender", "branch", _REUSE, {"budget": {"tokens": BUDGET}}, delegates=spender, models=[model])
     contract("archive", "scribe", {}, kubernetes=RULES)
     ns.process(SPECIALIST, "archive", type="Specialist")

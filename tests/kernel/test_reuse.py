@@ -255,3 +255,14 @@ async def test_under_a_full_quota_siblings_make_room_for_another_contract(world)
 
     assert len(order) == 21
     assert world.pods_started >= order.index("other")  # the place was free after each, for whichever asked first
+
+
+async def test_a_spare_pod_that_keeps_saying_hello_is_not_kept_any_longer(world):
+    await install(world)
+    await world.start("parent", input=[0])
+    (spare,) = await world.find(Pod, contract="child")
+    await world.wait("4s")
+    await world.call(world.pods[spare.id].caller, "hello", {"reusable": True})
+    await world.wait("2s")
+
+    assert await world.find(Pod, contract="child") == []

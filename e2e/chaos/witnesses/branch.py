@@ -4,6 +4,8 @@ import asyncio
 import itertools
 from dataclasses import asdict
 
+from procfab_worker.protocol import http
+
 
 async def on_input(ctx, plan):
     if "parts" not in plan:
@@ -28,7 +30,7 @@ async def _leaf(ctx, plan):
     if "sleep" in plan:
         await ctx.sleep(plan["sleep"])
     await asyncio.sleep(plan.get("work", 0))
-    return {"sum": plan["value"]}
+    return {"sum": plan["value"]} | ({"reused": True} if http.reuses else {})
 
 
 def _total(ctx):

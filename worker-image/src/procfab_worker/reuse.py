@@ -13,6 +13,7 @@ from pathlib import Path
 from procfab_worker.protocol import Message, http
 
 KEPT_BYTES = 256 * 2**10  # the kernel keeps no more of a log
+_TERMINATION_LOG = Path("/dev/termination-log")
 _SYSTEM_V = [Path("/proc/sysvipc", kind) for kind in ("msg", "sem", "shm")]
 
 
@@ -66,6 +67,8 @@ class Reuse:
         try:
             for folder in self._folders:
                 self._empty(folder)
+            if _TERMINATION_LOG.exists():
+                _TERMINATION_LOG.write_bytes(b"")
         except (OSError, RecursionError):
             return False
         self.introduction = {"reusable": True, "lastLog": self.transcript.text()}

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from procfab.kube.client import ApiError, Client, path_of
 from procfab.model import kinds
 from procfab.model.fields import Object
-from procfab.model.protocol import separator
+from procfab.model.protocol import separators
 
 MAX_LINES = 10_000
 MAX_BYTES = 8 * 2**20
@@ -80,7 +80,7 @@ async def _read(
 
     It calls `forget` if those so far turn out to be an earlier process's. Raises `NotNoticed`.
     """
-    opening, closing = (f" {separator(pod, number)}\n".encode() for number in (reuses, reuses + 1))
+    opening, closing = (f" {line}".encode() for line in separators(pod, reuses))
     has_room = True
     query = {"container": "worker", "timestamps": "true", "tailLines": str(MAX_LINES), **query}
     chunks = client.stream("GET", path_of(kinds.POD, namespace, pod) + "/log", query=query)

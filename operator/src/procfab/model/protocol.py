@@ -35,6 +35,11 @@ def separator(pod: str, reuses: int) -> str:
     return f"procfab: pod {pod} was cleaned for its process number {reuses + 1}"
 
 
+def separators(pod: str, reuses: int) -> tuple[str, str]:
+    """The lines before and after one process's log."""
+    return f"{separator(pod, reuses)}\n", f"{separator(pod, reuses + 1)}\n"
+
+
 def _require_stamps(log: str) -> str:
     *lines, rest = log.split("\n")
     stamps = {line[:31] for line in lines}

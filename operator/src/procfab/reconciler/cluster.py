@@ -61,15 +61,12 @@ class Cluster:
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
-            await self.refresh(kind, obj)
+            await self.reread(kind, *place_of(obj))
             return False
         return True
 
-    async def refresh(self, kind: Kind, obj: Object) -> None:
-        await self.reread(kind, *place_of(obj), obj)
-
-    async def reread(self, kind: Kind, namespace: str, name: str, known: Object | None = None) -> None:
-        known = known or self.cache.get(kind, namespace, name)
+    async def reread(self, kind: Kind, namespace: str, name: str) -> None:
+        known = self.cache.get(kind, namespace, name)
         if fresh := await self.client.get(kind, namespace, name):
             self.cache.put(kind, fresh)
         elif known:

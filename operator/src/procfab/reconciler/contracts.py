@@ -123,6 +123,7 @@ class Contracts:
                 await self._cluster.kernel.run(contracts.observe, namespace, name, found)
             if summary is None:
                 self._checked.pop(key, None)
+                self._current.pop(key, None)
             else:
                 self._recorded[key] = summary
                 self._note_current(key, definitions)

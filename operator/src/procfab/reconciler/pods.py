@@ -15,7 +15,7 @@ from procfab.model import kinds
 from procfab.model.contract import ContractSpec
 from procfab.model.fields import Object
 from procfab.model.names import PROCESS_LABEL
-from procfab.model.protocol import separator
+from procfab.model.protocol import separators
 from procfab.model.reasons import Cause, Reason
 from procfab.model.records import Pod
 from procfab.model.values import printable, tail
@@ -57,7 +57,7 @@ class Pods:
         is_ours = obj is not None and obj["metadata"]["uid"] == pod.uid
         finding = failure.diagnose(obj) if obj and is_ours else failure.lost(pod.name, "was deleted")
         if isinstance(finding, failure.Lost | failure.Crashed):
-            await self._kernel.run(attempts.pod_ended, pod.id, await self._with_log(pod, finding))
+            await self._kernel.run(attempts.pod_ended, pod.id, await self._with_log(pod, finding), pod.reuses)
             return None
         if pod.process and not pod.bound:
             return await self._bind(owner, pod, spec)
@@ -147,7 +147,7 @@ class Pods:
             with suppress(ApiError, TimeoutError):  # the verdict stands without it
                 async with asyncio.timeout(5):
                     log = await self._client.read("GET", path, query=query)
-                opening, closing = (f"{separator(pod.name, number)}\n" for number in (pod.reuses, pod.reuses + 1))
+                opening, closing = separators(pod.name, pod.reuses)
                 own = log.decode(errors="replace").partition(closing)[0].rpartition(opening)[2]
                 cause = replace(cause, log_tail=tail(own) or None)
         return replace(finding, cause=cause)

@@ -98,10 +98,7 @@ class ModelRoutes:
     async def _call(
         self, dialect: type[Dialect], request: web.Request, pod_identity: PodIdentity
     ) -> web.StreamResponse:
-        grant = self._grants.get(pod_identity) or await self.kernel.run(model_calls.grant, pod_identity)
-        if len(self._grants) >= _REMEMBERED_GRANTS:
-            self._grants.clear()
-        self._grants[pod_identity] = grant  # it never changes, and the reservation finds out if the pod is fenced
+        grant = await self._grant(pod_identity)
         call = dialect(await _body(request, _names(dialect, self._granted(grant).values())))
         name, _ = self._match(grant, call.api, call.body.get("model"))
         fallbacks = [
@@ -112,6 +109,15 @@ class ModelRoutes:
         return await ModelCall(self.meter, self.catalogue, self.providers, request, pod_identity, call).make(
             name, fallbacks
         )
+
+    async def _grant(self, pod_identity: PodIdentity) -> Grant:
+        """Only the order of its models can change. If the pod is fenced, the reservation finds that out."""
+        grant = self._grants.get(pod_identity) or await self.kernel.run(model_calls.grant, pod_identity)
+        if len(self._grants) >= _REMEMBERED_GRANTS:
+            self._grants.clear()
+        if len(grant.models) == 1:
+            self._grants[pod_identity] = grant
+        return grant
 
     async def _list(self, api: Api, _: web.Request, pod_identity: PodIdentity) -> web.Response:
         grant = await self.kernel.run(model_calls.grant, pod_identity)

@@ -31,8 +31,11 @@ def lose_pod(work: UnitOfWork, pod: Pod, cause: Cause) -> None:
         stages.proceed(work, request, Outcome.POD_LOST, cause)
 
 
-def pod_ended(work: UnitOfWork, id: str, finding: failure.Lost | failure.Crashed) -> None:
+def pod_ended(work: UnitOfWork, id: str, finding: failure.Lost | failure.Crashed, reuses: int | None = None) -> None:
+    """`reuses` is the pod's count when the finding was made. If it has moved on, the next pass makes another."""
     pod = work.tx.load(Pod, id)
+    if reuses not in (None, pod.reuses):
+        return
     if pod.process is None:
         pods.discard(work, pod, finding.cause)
         return

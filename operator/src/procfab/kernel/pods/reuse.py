@@ -8,7 +8,7 @@ from procfab.kernel.pods import logs, pods
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Phase
-from procfab.model.records import Pod, Process
+from procfab.model.records import MailboxEvent, Pod, Process
 from procfab.rules import reuse, scheduling
 from procfab.store.filters import SET
 
@@ -23,7 +23,11 @@ def release(work: UnitOfWork, pod: Pod | None) -> None:
     sibling = work.tx.first(
         Process, parent_request=pod.parent_request, contract=pod.contract, in_line_since=SET, order=order
     )
-    if not reuse.passes(_contention(work, pod, sibling), has_succeeded=process.phase is Phase.SUCCEEDED):
+    turn = work.tx.get(MailboxEvent, sibling.turn if sibling else None)
+    is_of_no_use = turn and work.request(turn.request).version != pod.version
+    if is_of_no_use or not reuse.passes(
+        _contention(work, pod, sibling), has_succeeded=process.phase is Phase.SUCCEEDED
+    ):
         pods.fence(work, pod)
         return
     logs.expect(work, pod)

@@ -42,7 +42,7 @@ def hello(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Hello) -> 
     pod.reusable = call.reusable
     if pod.bound or pod.process is None:
         pod.problem = None
-    if pods.touch_holder(work, pod) is None:
+    if pods.touch_holder(work, pod) is None and not pod.is_spare:
         pod.idle_since = work.now
     size = work.versions.size(work.tx, pod.version)
     return _introduction(pod, work) if size <= INLINE_BYTES else [Deferred(partial(_introduction, pod), size)]
@@ -105,7 +105,7 @@ def take(work: UnitOfWork, pod_identity: PodIdentity) -> Document | None:
     if process.wake_at is not None and process.wake_at <= work.now:  # otherwise it is at rest already
         work.touch(process)
         advance_all(work)
-    if pod.fenced_at is not None or not pod.bound or process.wake_at == OVERDUE:
+    if pod.fenced_at is not None or pod.process != process.id or not pod.bound or process.wake_at == OVERDUE:
         return None
     snapshot = take_snapshot(work, process)
     if snapshot.turn is None or not snapshot.turn_is_due:

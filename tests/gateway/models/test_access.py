@@ -27,11 +27,14 @@ async def test_a_model_is_found_by_either_name_or_is_the_default(gateway, asked,
     assert gateway.sent["model"] == sent
 
 
-async def test_a_process_may_choose_its_default(gateway):
+async def test_a_process_may_choose_its_default_and_change_it(gateway):
     gateway.endpoint("big")
     await gateway.start(["gpt", "big"], process={"model": "big"})
     await gateway.call(CHAT, model="default")
     assert gateway.sent["model"] == "big-2025"
+    await gateway.world.edit("agent", model="gpt")
+    await gateway.call(CHAT, model="default")
+    assert gateway.sent["model"] == "gpt-2025"
 
 
 async def test_a_providers_name_finds_the_endpoint_that_speaks_the_api(gateway, provider):

@@ -40,12 +40,8 @@ from procfab.store.session import unescape
 from procfab.store.transaction import Stored, Transaction
 from procfab.store.working_set import REFERENCES
 
-_OF_A_TREE = REFERENCES | {
-    "id",
-    "name",
-    "message",
-    "owner",
-}  # a query that names one of these stays within the trees it finds
+# A query that names one of these stays within the trees that it finds.
+_OF_A_TREE = REFERENCES | {"id", "name", "message", "owner"}
 _SEEN_BY_CONTRACT = {"id", "process", "uid", "refused", "problem", "fenced_at"}  # of a claimed pod
 
 
@@ -88,8 +84,9 @@ class LockingTransaction(Transaction):
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
-        before, self._is_unlocked = (self._is_unlocked, self._remembers), True
-        self._remembers = False  # or a query that needs a lock could be given the same answer without it
+        """It remembers no answer, or a query that needs a lock could be given one without it."""
+        before = self._is_unlocked, self._remembers
+        self._is_unlocked, self._remembers = True, False
         try:
             yield
         finally:

@@ -20,15 +20,18 @@ ONE_AT_A_TIME = {"tokens": 300}
 
 
 @pytest.fixture
-def asked(monkeypatch):
-    """Reserve transactions, by pod. None is made by the clock."""
-    counts, reserve = Counter(), model_calls.reserve
+def asked(world, monkeypatch):
+    """Reserve transactions that have ended, by pod. None is made by the clock."""
+    counts, run = Counter(), world.kernel.run
 
-    def counting(work, caller, *more):
-        counts[caller] += 1
-        return reserve(work, caller, *more)
+    async def counting(operation, *args, **options):
+        try:
+            return await run(operation, *args, **options)
+        finally:
+            if operation is model_calls.reserve:
+                counts[args[0]] += 1
 
-    monkeypatch.setattr(model_calls, "reserve", counting)
+    monkeypatch.setattr(world.kernel, "run", counting)
     monkeypatch.setattr(model_calls, "LOOK_AGAIN", 3600)
     return counts
 

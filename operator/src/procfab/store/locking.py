@@ -13,7 +13,7 @@ first. One that writes nothing may end without them, having read what was commit
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import msgspec
@@ -184,8 +184,9 @@ class LockingTransaction(Transaction):
                 known = dict(zip(part.of, anchors, strict=True), **part.fixed)
                 if "namespace" in known or part.kind is Contract:
                     self._require_held(part.kind, known)
-                self._adopt(part.kind, rows)
-                self._memory.note_complete(part.kind, known)
+                with suppress(ValueError, KeyError):  # a damaged row fails only the query that asks for it
+                    self._adopt(part.kind, rows)
+                    self._memory.note_complete(part.kind, known)
         for id, found in values:
             self.values[id] = found and Stored(found[0], found[1] and found[1].encode())
 

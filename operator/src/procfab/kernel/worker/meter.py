@@ -60,6 +60,7 @@ class Meter:
         self._kernel = kernel
         self._wakeups = wakeups
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by the budget's owner
+        self._arrivals: WeakValueDictionary[PodIdentity, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def reserve(self, pod_identity: PodIdentity, quote: Quote) -> AsyncIterator[Reservation]:
@@ -70,7 +71,8 @@ class Meter:
             return await self._kernel.run(model_calls.reserve, pod_identity, reservation.id, quote)
 
         try:
-            decision = await ask()
+            async with self._arrivals.setdefault(pod_identity, asyncio.Lock()):  # or a pool would mix up their order
+                decision = await ask()
             while isinstance(decision, MustWait):
                 decision = await self._wait(decision, ask)
             if isinstance(decision, Cause):

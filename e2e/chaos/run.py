@@ -60,7 +60,7 @@ class _Storm:
     ) -> None:
         self._plan, self._seed, self._ledger = plan, seed, ledger
         self._kubernetes, self._clients, self._replicas = kubernetes, clients, replicas
-        self._workload = workload.Workload(clients, kubernetes, seed)
+        self._workload = workload.Workload(clients, kubernetes, seed, plan.in_turn)
         self._blows = Blows(ledger, kubernetes, clients.namespace, seed)
         self._outages = Outages(ledger, kubernetes, clients, replicas, self._workload, self._blows, seed)
 

@@ -59,8 +59,9 @@ def install(ns: Namespace, call_takes: float, in_turn: bool) -> Provider:
 
 
 class Workload:
-    def __init__(self, clients: Clients, kubernetes: Kubernetes, seed: int) -> None:
+    def __init__(self, clients: Clients, kubernetes: Kubernetes, seed: int, in_turn: bool) -> None:
         self._clients, self._kubernetes, self._seed = clients, kubernetes, seed
+        self._in_turn = in_turn
         self._ending = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._numbers = itertools.count(1)
@@ -124,6 +125,8 @@ class Workload:
         for number in itertools.count(1):
             id = f"{client}-{number}"
             plan = _tree(dice, 2) if contract == "branch" else {"awaits": True, "parts": [{"spend": id}] * 2}
+            if contract == "branch" and self._in_turn:
+                plan["parts"] += [{"value": dice.randrange(1, 10**6), "work": 0.2} for _ in range(12)]
             await self._clients.request(id, "run", dice.choice(("http", "object")), contract, plan | {"id": id})
             await self._rest(dice.uniform(0.5, 1.5) * pause)
             if self._ending.is_set():

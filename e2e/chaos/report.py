@@ -28,7 +28,11 @@ def tables(records: list[Record]) -> str:
         row("of those, AgentMessages", lambda r: sum((q.kind, q.via) == ("message", "object") for q in r.accepted)),
         row("of those, trees", lambda r: sum(q.kind == "run" for q in r.accepted)),
         row("child processes", lambda r: sum(bool(p["parent"]) for p in r.evidence["processes"].values())),
-        row("of those, leaves that followed a sibling in its pod", checker.reused),
+        [
+            "of those, leaves that followed a sibling in its pod",
+            *(str(checker.reused(r)) if r.setting.get("in_turn") else "not counted" for r in records),
+            "",
+        ],
         row("turns in the residents' logs", lambda r: sum(len(log or ()) for log in r.evidence["logs"].values())),
         row("model calls", lambda r: len(r.evidence["served"])),
         row("budgets spent", lambda r: len(checker.served(r))),

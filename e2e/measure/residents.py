@@ -94,7 +94,6 @@ def _fail_over(bench: Bench, client: peers.Client) -> Crowded:
     with leader.frozen():  # as good as dead, and no successor's start takes the machine's CPU
         message = {f"wake-{secrets.token_hex(4)}": {"process": "resident-1", "input": 1}}
         failover = bench.time_to_complete("AgentMessage", message, pause=0) / 1000
-    bench.await_quiet()
     return Crowded(max(memory, follower.metric(MEMORY)) / 1e6, held, failover)
 
 

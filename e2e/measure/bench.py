@@ -78,10 +78,10 @@ class Bench:
 
         eventually(is_quiet, "a quiet node", patience=300)
 
-    def time_to_complete(self, kind: str, specs: dict[str, Object], pause: float = 1) -> float:
+    def time_to_complete(self, kind: str, specs: dict[str, Object]) -> float:
         """Milliseconds from creating the first of these objects until a watch has shown `Complete` on all of them."""
         # The kubelet and the Job controller work in one-second ticks, so a fixed rhythm would bias the result.
-        time.sleep(pause * (0.8 + random.random()))
+        time.sleep(0.8 + random.random())
         path, left = collection(kind, self.ns.name), set(specs)
         version = self.ns.api.call("GET", path)["metadata"]["resourceVersion"]
         with closing(self.ns.api.connect()) as watch:

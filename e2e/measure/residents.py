@@ -92,8 +92,11 @@ def _fail_over(bench: Bench, client: peers.Client) -> Crowded:
     eventually(lambda: follower.cpu_over(2) < 0.2, "the new replica to have read everything", patience=LONG)
     memory = max(each.metric(MEMORY) for each in (leader, follower))
     with leader.frozen():  # as good as dead, and no successor's start takes the machine's CPU
-        message = {f"wake-{secrets.token_hex(4)}": {"process": "resident-1", "input": 1}}
-        failover = bench.time_to_complete("AgentMessage", message, pause=0) / 1000
+        began = time.monotonic()  # with no pod, whose calls the Service might still send to the frozen replica
+        newcomer = bench.ns.process(f"new-{secrets.token_hex(4)}", "resident", type="Scoped", resident=True)
+        newcomer.reaches("Idle")
+        failover = time.monotonic() - began
+    newcomer.delete()
     return Crowded(max(memory, follower.metric(MEMORY)) / 1e6, held, failover)
 
 

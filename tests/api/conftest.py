@@ -25,6 +25,13 @@ class Kubernetes(ApiServer):
             self.auth.add_token(user, {"username": user, "groups": ["system:masters"]}, [names.API_AUDIENCE])
         self.auth.add_token("powerless", {"username": "powerless"}, [names.API_AUDIENCE])
 
+    def grant(self, subject, namespace, verbs, kind="User", **rule):
+        name = f"grant-{len(self.registry.list('Role'))}"
+        rule |= {"apiGroups": [names.GROUP], "resources": ["agentprocesses"], "verbs": verbs}
+        self.add("Role", namespace, name, rules=[rule])
+        role = {"kind": "Role", "name": name}
+        self.add("RoleBinding", namespace, name, roleRef=role, subjects=[{"kind": kind, "name": subject}])
+
     async def handle(self, *request):
         status, reply = await super().handle(*request)
         if status == 201 and reply["kind"] == kinds.PROCESS.name:

@@ -71,7 +71,7 @@ def test_a_limited_install_holds_nothing_everywhere_but_token_reviews_and_the_ca
     fixed |= {(None, kind, verb) for kind in catalogue for verb in ("get", "list", "watch")}
     fixed |= {(None, f"{kind}/status", "patch") for kind in catalogue}
     fixed |= {("system", "apitickets", verb) for verb in ("get", "list", "create", "delete")}
-    local = operator_rights(default) - fixed
+    local = operator_rights(default) - fixed - {(None, "subjectaccessreviews", "create")}
     assert rights == fixed | {(namespace, *right[1:]) for namespace in ("web", "123") for right in local}
     bindings = of_kind(limited, "ValidatingAdmissionPolicyBinding")
     bindings = [

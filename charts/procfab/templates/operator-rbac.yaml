@@ -38,6 +38,12 @@ metadata:
 {{- $review := fromYamlArray "[{apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}]" }}
 {{- include "procfab.grant" (dict "root" $ "name" "token-review" "namespace" "" "rules" $review) }}
 
+{{- /* One review tells whether a caller may list processes everywhere, which saves one for each namespace. */}}
+{{- if not .Values.namespaces }}
+{{- $everywhere := fromYamlArray "[{apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}]" }}
+{{- include "procfab.grant" (dict "root" $ "name" "access-review" "namespace" "" "rules" $everywhere) }}
+{{- end }}
+
 {{- define "procfab.catalogueRules" -}}
 - {apiGroups: [procfab.dev], resources: [modelendpoints, toolservers], verbs: [get, list, watch]}
 - {apiGroups: [procfab.dev], resources: [modelendpoints/status, toolservers/status], verbs: [patch]}

@@ -1,6 +1,7 @@
 """Who is calling, and whether RBAC lets them."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from procfab.model.names import API_AUDIENCE, API_VERSION, GROUP
 from procfab.throttle import Throttle
 
 TRUSTED_FOR = 10.0  # how long a right, a token or a ticket works after it is taken away
+FEW_NAMESPACES = 50
+SURVEY_KEPT_FOR = 60.0
+_SURVEY_AT_ONCE = 8  # reviews, of all callers' surveys together
 _CAPACITY = 10_000
 
 
@@ -55,6 +59,9 @@ class Access:
         self._tickets = Credentials(self._ticket, strangers, TRUSTED_FOR)
         self._allowed = _Memo()
         self._reviewing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._surveying: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._survey_places = asyncio.Semaphore(_SURVEY_AT_ONCE)
+        self._surveys: dict[str, tuple[float, set[str]]] = {}
 
     async def user(self, headers: Mapping[str, str], address: str | None) -> Object:
         """The caller, as Kubernetes describes a user: `username`, `uid`, `groups` and `extra`."""
@@ -68,24 +75,48 @@ class Access:
             raise _unknown("the token has expired, or is for another audience")
         return user
 
-    async def check(self, user: Object, right: Right, namespace: str, name: str) -> None:
-        name = name if right.is_named else ""
-        what = {"namespace": namespace, "group": GROUP, "resource": right.kind.plural, "verb": right.verb, "name": name}
-        what |= {"subresource": right.subresource} if right.subresource else {}
-        who = {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
-        spec = who | {"resourceAttributes": what}
-        key = repr(spec)
+    async def allows(self, user: Object, right: Right, namespace: str, name: str) -> bool:
+        spec = _question(user, right, namespace, name)
+        key = _digest(spec)
         if right.is_remembered and key in self._allowed:
-            return
+            return True
         # A user's reviews go one at a time, so that a burst takes one connection, and like calls one review.
         async with self._reviewing.setdefault(user["username"], asyncio.Lock()):
             if right.is_remembered and key in self._allowed:
-                return
-            body = {"metadata": {"namespace": namespace}, "spec": spec}
-            if not (await self._client.create(kinds.ACCESS_REVIEW, body))["status"]["allowed"]:
-                message = f'user "{user["username"]}" may not {right} in namespace "{namespace}"'
-                raise Problem(403, "Forbidden", f"{message}; an administrator can grant that with a RoleBinding")
-            self._allowed.add(key)
+                return True
+            if is_allowed := await self._review(spec):
+                self._allowed.add(key)
+            return is_allowed
+
+    async def survey(self, user: Object, right: Right, namespaces: list[str]) -> list[str]:
+        """Those of many namespaces in which the user has the right. Each costs a review, so a no is remembered too."""
+        key, left, found = _digest(_question(user, right, "", "")), iter(namespaces), set()
+
+        async def ask() -> None:
+            for namespace in left:
+                async with self._survey_places:
+                    if await self._review(_question(user, right, namespace, "")):
+                        found.add(namespace)
+
+        async with self._surveying.setdefault(user["username"], asyncio.Lock()):
+            self._surveys = {key: each for key, each in self._surveys.items() if each[0] > time.monotonic()}
+            if key in self._surveys:
+                found = self._surveys[key][1]
+            else:
+                try:
+                    async with asyncio.TaskGroup() as group:
+                        for _ in range(_SURVEY_AT_ONCE):
+                            group.create_task(ask())
+                except* ApiError as errors:
+                    raise errors.exceptions[0] from None
+                self._surveys[key] = (time.monotonic() + SURVEY_KEPT_FOR, found)
+        return [namespace for namespace in namespaces if namespace in found]
+
+    async def _review(self, spec: Object) -> bool:
+        namespace = spec["resourceAttributes"]["namespace"]
+        kind = kinds.ACCESS_REVIEW if namespace else kinds.CLUSTER_ACCESS_REVIEW
+        body = {"metadata": {"namespace": namespace} if namespace else {}, "spec": spec}
+        return bool((await self._client.create(kind, body))["status"]["allowed"])
 
     async def drop_expired_tickets(self) -> None:
         async for page in self._client.pages(kinds.TICKET, self._namespace, metadata_only=True):
@@ -119,6 +150,18 @@ class Access:
         else:
             message = "the admission policy that checks ApiTickets is not in force, so none is believed"
             raise Problem(503, "Unavailable", f"{message}; an administrator can restore it with `helm upgrade`")
+
+
+def _question(user: Object, right: Right, namespace: str, name: str) -> Object:
+    what = {"namespace": namespace, "group": GROUP, "resource": right.kind.plural, "verb": right.verb}
+    what |= {"name": name if right.is_named else ""} | ({"subresource": right.subresource} if right.subresource else {})
+    who = {"user": user["username"]} | {key: user[key] for key in ("uid", "groups", "extra") if key in user}
+    return who | {"resourceAttributes": what}
+
+
+def _digest(question: Object) -> str:
+    """A user may be in hundreds of groups."""
+    return hashlib.sha256(repr(question).encode()).hexdigest()
 
 
 def _has_expired(obj: Object) -> bool:

@@ -10,9 +10,10 @@ from functools import partial
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from procfab.api import openapi
-from procfab.api.access import Access, Right
-from procfab.api.problems import Problem, bad_request, reported
+from procfab.api import console, openapi
+from procfab.api.access import Access
+from procfab.api.callers import Caller
+from procfab.api.problems import bad_request, reported
 from procfab.api.routes import ROUTES
 from procfab.api.routing import NAMESPACE_PATTERN, PREFIX, ApiCall, Query, Route
 from procfab.fairness import lanes
@@ -26,34 +27,33 @@ from procfab.services.backend import Backend
 from procfab.throttle import Throttled, Throttles
 
 _SWEEP_EVERY = 60.0
-_CALLS_FOR_A_DENIAL = 50  # a no is not remembered, so each costs a call to the API server
+_PROTECTIONS = {  # the console's files bring their own policy and caching
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "X-Frame-Options": "DENY",
+}
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 log = logging.getLogger(__name__)
 
 
 def application(backend: Backend, throttles: Throttles) -> web.Application:
-    access = Access(backend.client, backend.kernel.settings.namespace, throttles.strangers)
+    settings = backend.kernel.settings
+    access = Access(backend.client, settings.namespace, throttles.strangers)
 
-    async def serve(route: Route, http: web.Request) -> web.StreamResponse:
+    async def serve(route: Route, base: str, http: web.Request) -> web.StreamResponse:
         await stagger(_source(http))
-        user = await access.user(http.headers, http.remote)
-        with throttles.callers.admit(user["username"], http):
-            namespace, name = _place(http, backend.kernel.settings.namespaces)
-
-            async def require(right: Right) -> None:
-                try:
-                    await access.check(user, right, namespace, name)
-                except Problem:
-                    throttles.callers.charge(user["username"], _CALLS_FOR_A_DENIAL)
-                    raise
-
-            await require(route.right)
-            if backend.kernel.is_overloaded(namespace):
+        caller = Caller(await access.user(http.headers, http.remote), False, access, throttles.callers)
+        with throttles.callers.admit(caller.name, http):
+            namespace, name = _place(http, settings.namespaces) if route.prefix == PREFIX else ("", "")
+            if route.right:
+                await caller.require(route.right, namespace, name)
+            if route.right and backend.kernel.is_overloaded(namespace):
                 throttles.refusals["store"] += 1
                 raise Throttled("the store is behind with this namespace's calls; try again")
             query = _query(route, http)
-            call = ApiCall(backend, http, user["username"], namespace, name, query, throttles.refusals, require)
+            call = ApiCall(backend, http, caller, namespace, name, query, throttles.refusals, base)
             with lanes.within(namespace):
                 await stagger()
                 return await route.handler(call)
@@ -68,16 +68,24 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
 
     document = json.dumps(openapi.document())
     app = web.Application(client_max_size=MAX_VALUE_BYTES, middlewares=[reported])
-    app.router.add_get("/openapi.json", describe)
-    for route in ROUTES:
-        app.router.add_route(route.method, PREFIX + route.path, partial(serve, route))
+    for base in dict.fromkeys(("", settings.base_path)):  # so that an ingress need not rewrite paths
+        app.router.add_get(f"{base}/openapi.json", describe)
+        for route in ROUTES:
+            app.router.add_route(route.method, base + route.prefix + route.path, partial(serve, route, base))
+        console.mount(app, base)
+    app.on_response_prepare.append(_protect)
     app.cleanup_ctx.append(sweeping)
     return app
 
 
+async def _protect(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _PROTECTIONS.items():
+        response.headers.setdefault(name, value)
+
+
 def _source(http: web.Request) -> tuple[str | None, ...]:
     """Before the caller is known. It has the credential, so that a stranger's calls hold up nobody else's."""
-    return http.headers.get("Authorization"), http.headers.get(ticket.HEADER), http.match_info["namespace"]
+    return *map(http.headers.get, ("Authorization", ticket.HEADER, "Cookie")), http.match_info.get("namespace")
 
 
 def _place(http: web.Request, served: list[str]) -> tuple[str, str]:

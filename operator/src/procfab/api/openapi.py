@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 
 from procfab.api import requests, schemas
 from procfab.api.routes import ROUTES
-from procfab.api.routing import KEY_PATTERN, NAMESPACE_PATTERN, PREFIX, Reply, Route
+from procfab.api.routing import KEY_PATTERN, NAMESPACE_PATTERN, Reply, Route
 from procfab.model import ticket
 from procfab.model.fields import Model, Name, Object
 from procfab.model.names import API_AUDIENCE
@@ -56,9 +56,10 @@ class _Plain(GenerateJsonSchema):
 def document() -> Object:
     paths: dict[str, Object] = {}
     for route in ROUTES:
-        paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = _operation(route)
+        paths.setdefault(route.prefix + route.path, {})[route.method.lower()] = _operation(route)
     bodies = [body for route in ROUTES for body in (route.body, *(reply.body for reply in route.replies.values()))]
     models: list[type[Model]] = [schemas.Error, *(body for body in bodies if isinstance(body, type))]
+    models += [model for route in ROUTES for reply in route.replies.values() for model in reply.events]
     _, shared = models_json_schema(
         [(model, "validation") for model in models], ref_template=_REFERENCE, schema_generator=_Plain
     )
@@ -82,10 +83,11 @@ def _operation(route: Route) -> Object:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
     refusals = {**_EVERYWHERE, **(_TOO_LARGE if route.body is not None else {}), **route.refusals}
     replies = {**route.replies, **{status: Reply(why, schemas.Error) for status, why in refusals.items()}}
+    needs = f"Needs the right to `{route.right}`." if route.right else "Needs no right."
     operation: Object = {
         "operationId": route.handler.__name__,
         "summary": summary,
-        "description": f"{more}\n\nNeeds the right to `{route.right}`.".strip(),
+        "description": f"{more}\n\n{needs}".strip(),
         "parameters": _parameters(route),
         "responses": {
             str(status): {"description": reply.description} | _content(reply.body, reply.media_type)
@@ -100,7 +102,7 @@ def _operation(route: Route) -> Object:
 
 def _parameters(route: Route) -> list[Object]:
     query = route.query.model_json_schema(ref_template=_REFERENCE, schema_generator=_Plain)
-    names = re.findall(r"\{(\w+)\}", PREFIX + route.path)
+    names = re.findall(r"\{(\w+)\}", route.prefix + route.path)
     return [
         *({"name": name, "in": "path", "required": True, "schema": _IN_PATH[name]} for name in names),
         *(

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from procfab import bodies
 from procfab.api.access import Right
+from procfab.api.callers import Caller
 from procfab.api.problems import Problem, bad_request
 from procfab.fairness.pacing import paced
 from procfab.kernel.engine import streaming
@@ -71,12 +72,16 @@ class ApiCall(Generic[Q]):
 
     backend: Backend
     http: web.Request
-    user: str
-    namespace: str
+    caller: Caller
+    namespace: str  # empty if the route has none
     name: str
     query: Q
     refusals: Counter[str]  # by the limit that caused them
-    require: Callable[[Right], Awaitable[None]]  # a right beyond its route's
+    base: str  # what came before /v1 in its path
+
+    @property
+    def user(self) -> str:
+        return self.caller.name
 
     @property
     def kernel(self) -> Kernel:
@@ -93,6 +98,13 @@ class ApiCall(Generic[Q]):
     def origin(self) -> Origin:
         traceparent = traces.parse(self.http.headers.get("traceparent"))
         return Origin(self.user, traceparent=traceparent and str(traceparent))
+
+    async def require(self, right: Right, name: str | None = None) -> None:
+        """A right beyond its route's, to the object in its path unless another is named."""
+        await self.caller.require(right, self.namespace, self.name if name is None else name)
+
+    async def may(self, right: Right) -> bool:
+        return await self.caller.may(right, self.namespace, self.name)
 
     async def process(self) -> Process:
         return await processes.find(self.backend, self.namespace, self.name)
@@ -120,7 +132,7 @@ class ApiCall(Generic[Q]):
         return encode(value, "the body")
 
     async def send(self, document: Document, status: int = 200, location: str | None = None) -> web.StreamResponse:
-        headers = {"Location": location} if location else None
+        headers = {"Location": self.base + location} if location else None
         return await streaming.reply(self.kernel, self.http, document, status, headers)
 
     async def send_items(
@@ -143,6 +155,7 @@ class Reply:
     description: str
     body: type[Model] | Object | None = None  # a model, a JSON Schema, or no body
     media_type: str = "application/json"
+    events: tuple[type[Model], ...] = ()  # the data of a stream's events
 
 
 @dataclass(frozen=True)
@@ -152,12 +165,13 @@ class Route:
     method: str
     path: str
     handler: Callable[[ApiCall[Any]], Awaitable[web.StreamResponse]]
-    right: Right
+    right: Right | None  # None lets in every authenticated caller
     replies: Mapping[int, Reply]
     query: type[Query] = Query
     body: type[Model] | Object | None = None
     headers: tuple[str, ...] = ()
     refusals: Mapping[int, str] = field(default_factory=dict)  # beside those that every route has
+    prefix: str = PREFIX
 
 
 def as_json(body: Model) -> bytes:

@@ -61,6 +61,9 @@ class Cache:
         chosen: Iterable[dict[str, Object]] = spaces.values() if namespace is None else [spaces.get(namespace, {})]
         return [obj for objects in chosen for obj in objects.values()]
 
+    def namespaces(self, kind: Kind) -> set[str]:
+        return set(self._objects[kind])
+
     def put(self, kind: Kind, obj: Object) -> None:
         namespace, name = place_of(obj)
         old = self.get(kind, namespace, name)

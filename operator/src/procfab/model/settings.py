@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -134,6 +135,7 @@ class Settings(Model):
     namespace: str
     namespaces: list[str]
     kernel_url: str
+    external_url: str | None = None  # where people reach the API port, with no slash at its end
     ports: PortSettings = PortSettings()
     tls_folder: Path | None = None
     tracing: Tracing | None = None
@@ -147,3 +149,7 @@ class Settings(Model):
     recording: Recording = "Full"
     ceiling: Ceiling
     network: NetworkSettings
+
+    @property
+    def base_path(self) -> str:
+        return urlsplit(self.external_url or "").path

@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -17,6 +17,13 @@ from procfab.cli.kubeconfig import Target
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)  # no call waits for more than half of that
 
 
+class Answer(Protocol):
+    @property
+    def status(self) -> int: ...
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+
 class Refusal(Error):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -26,65 +33,76 @@ class Refusal(Error):
 class Cluster:
     def __init__(self, target: Target, as_user: str | None, as_groups: Sequence[str]) -> None:
         self._target = target
-        self._server = str(target.cluster.get("server", "")).rstrip("/")
+        self.server = str(target.cluster.get("server", "")).rstrip("/")
         as_user, as_groups = as_user or target.user.get("as"), as_groups or target.user.get("as-groups") or ()
         self._impersonation = [("Impersonate-User", as_user)] if as_user else []
         self._impersonation += [("Impersonate-Group", group) for group in as_groups]
-        self._log_in()
+        self.log_in()
 
     def call(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Any:
         response = self.open(method, path, None if body is None else json.dumps(body).encode(), headers or {})
         reply = self.read(response)
         if may_pass(response):
-            raise Unavailable(f"{self._server} cannot answer now: {words(reply)}; try again")
+            raise Unavailable(f"{self.server} cannot answer now: {words(reply)}; try again")
         if response.status >= 300:
             raise Refusal(response.status, words(reply))
         try:
             return json.loads(reply)
         except ValueError:
-            raise Error(f"{self._server} does not answer as Kubernetes does; check the kubeconfig") from None
+            raise Error(f"{self.server} does not answer as Kubernetes does; check the kubeconfig") from None
 
     def open(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> BaseHTTPResponse:
         response = self._send(method, path, body, headers)
-        if _is_logged_out(response):  # a short-lived credential may run out during a long wait
+        if is_logged_out(response):  # a short-lived credential may run out during a long wait
             response.drain_conn()
-            self._log_in()
+            self.log_in()
             response = self._send(method, path, body, headers)
-        if _is_logged_out(response):
-            raise Error(f"{self._server} does not accept your credential; log in again, and try kubectl")
+        if is_logged_out(response):
+            raise self.logged_out()
         return response
+
+    def headers(self) -> list[tuple[str, str]]:
+        """Those that say who is calling."""
+        return [("User-Agent", "procfab-cli"), *self._authorization.items(), *self._impersonation]
+
+    def logged_out(self) -> Error:
+        return Error(f"{self.server} does not accept your credential; log in again, and try kubectl")
+
+    def unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"cannot reach the cluster at {self.server}: {error.__cause__ or error}; check your context")
 
     def read(self, response: BaseHTTPResponse) -> bytes:
         try:
             return response.read()
         except HTTPError as error:
-            raise Unavailable(f"the connection to {self._server} broke: {error}") from None
+            raise Unavailable(f"the connection to {self.server} broke: {error}") from None
 
     def _send(self, method: str, path: str, body: bytes | None, more: Mapping[str, str]) -> BaseHTTPResponse:
-        headers = urllib3.HTTPHeaderDict({"User-Agent": "procfab-cli", "Content-Type": "application/json"})
-        headers.update({**self._authorization, **more})
-        headers.extend((name, value.encode().decode("latin-1")) for name, value in self._impersonation)
+        headers = urllib3.HTTPHeaderDict({"Content-Type": "application/json", **more})
+        headers.extend((name, value.encode().decode("latin-1")) for name, value in self.headers())
         try:
             return self._pool.urlopen(
-                method, self._server + path, False, body=body, headers=headers, preload_content=False
+                method, self.server + path, False, body=body, headers=headers, preload_content=False
             )
         except (HTTPError, ValueError) as error:
-            cause = error.__cause__ or error
-            raise Unavailable(f"cannot reach the cluster at {self._server}: {cause}; check your context") from None
+            raise self.unreachable(error) from None
 
-    def _log_in(self) -> None:
-        cluster, server = self._target.cluster, urlsplit(self._server)
-        context, self._authorization = self._target.credentials()
+    def log_in(self) -> None:
+        cluster, server = self._target.cluster, urlsplit(self.server)
+        context, authorization = self._target.credentials()
+        is_secure = server.scheme == "https"
+        self._authorization = authorization if is_secure else {}  # like kubectl, it sends no credential in the clear
+        self.tls = context
+        self.tls_name: str | None = cluster.get("tls-server-name") if is_secure else None
         options: dict[str, Any] = {"timeout": _TIMEOUT, "retries": False}
-        if server.scheme == "https":
-            options |= {"ssl_context": context, "server_hostname": cluster.get("tls-server-name")}
+        if is_secure:
+            options |= {"ssl_context": context, "server_hostname": self.tls_name}
             options["cert_reqs"] = context.verify_mode
             if context.verify_mode == ssl.CERT_NONE:
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        else:
-            self._authorization = {}  # like kubectl, it sends no credential in the clear
         proxy = cluster.get("proxy-url") or _ambient_proxy(server.scheme, server.hostname or "")
-        self._pool = _through(proxy, options) if proxy else urllib3.PoolManager(**options)
+        self.proxy: str | None = f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
+        self._pool = _through(self.proxy, options) if self.proxy else urllib3.PoolManager(**options)
 
 
 def words(reply: bytes) -> str:
@@ -94,12 +112,12 @@ def words(reply: bytes) -> str:
         return reply[:300].decode(errors="replace")
 
 
-def may_pass(response: BaseHTTPResponse) -> bool:
+def may_pass(response: Answer) -> bool:
     """A server is in trouble, or the API server sheds load. A 429 with a reason is the operator's own refusal."""
     return response.status >= 500 or (response.status == 429 and "Procfab-Reason" not in response.headers)
 
 
-def _is_logged_out(response: BaseHTTPResponse) -> bool:
+def is_logged_out(response: Answer) -> bool:
     return response.status == 401 and "Procfab-Reason" not in response.headers
 
 
@@ -109,7 +127,7 @@ def _ambient_proxy(scheme: str, host: str) -> str | None:
 
 
 def _through(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
-    parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    parts = urlsplit(proxy)
     if parts.scheme not in ("http", "https"):
         raise Error(f"a {parts.scheme} proxy is not supported; run `kubectl proxy`, and point a context at that")
     pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None

@@ -11,6 +11,7 @@ from procfab.cli.doctor import doctor
 from procfab.cli.errors import FAILED, INTERRUPTED
 from procfab.cli.session import Name, Session, cluster_options, output_option
 from procfab.cli.terminal import as_json, line, remark, say
+from procfab.cli.ui import ui
 
 _COMPLETE = "_PROCFAB_COMPLETE"
 
@@ -75,7 +76,7 @@ for _command in (
     *(looking.ps, looking.tree, looking.result, looking.logs, looking.journal, looking.requests),
     *(transcripts.transcript, accounting.contracts, accounting.spend),
     *(deciding.approvals, deciding.approve, deciding.deny),
-    doctor,
+    *(ui, doctor),
 ):
     procfab.add_command(_command)
 

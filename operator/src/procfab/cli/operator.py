@@ -39,8 +39,8 @@ class Operator:
         self._cluster = cluster
         self._home, _, name = service.partition("/")
         self._name = name or "procfab"
-        self._proxy = self._find()
-        self._secret = self._new_ticket()
+        self.proxy = self._find()
+        self.renew_ticket()
         self._has_answered = False
 
     def get(self, path: str, **query: object) -> Any:
@@ -80,6 +80,17 @@ class Operator:
                     yield event["event"], json.loads(event["data"])
             time.sleep(0.1)
 
+    def require_console(self) -> None:
+        response = self._cluster.open("GET", f"{self.proxy}/ui/", None, {})
+        message = words(self._cluster.read(response))
+        if response.status == 404 and response.headers.get("Procfab-Reason") == "NotFound":
+            raise Error(f"the operator at {self._home}/{self._name} is too old to have a console; upgrade its chart")
+        if response.status != 200:
+            raise Error(self.silence(message) if may_pass(response) else message)
+
+    def silence(self, cause: str) -> str:
+        return f"the operator does not answer ({cause}); see `kubectl -n {self._home} get pods`"
+
     def _patiently(self, call: Callable[[], T], *, is_repeatable: bool = True) -> T:
         give_up = None
         setback: Error
@@ -108,12 +119,12 @@ class Operator:
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
     ) -> BaseHTTPResponse:
         given = urlencode({name: value for name, value in query.items() if value is not None})
-        url = f"{self._proxy}/v1/namespaces/{self.namespace}/{path}?{given}"
-        response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
+        url = f"{self.proxy}/v1/namespaces/{self.namespace}/{path}?{given}"
+        response = self._cluster.open(method, url, body, {ticket.HEADER: self.secret, **headers})
         if response.status == 401:
             response.drain_conn()
-            self._secret = self._new_ticket()
-            response = self._cluster.open(method, url, body, {ticket.HEADER: self._secret, **headers})
+            self.renew_ticket()
+            response = self._cluster.open(method, url, body, {ticket.HEADER: self.secret, **headers})
         if response.status < 300:
             self._has_answered = True
             return response
@@ -123,7 +134,7 @@ class Operator:
         if not may_pass(response):
             raise Refusal(response.status, message)
         if "Procfab-Reason" not in response.headers:
-            message = f"the operator does not answer ({message}); see `kubectl -n {self._home} get pods`"
+            message = self.silence(message)
         raise Unavailable(message)
 
     def _find(self) -> str:
@@ -138,14 +149,14 @@ class Operator:
                 return f"{services}/{port.get('appProtocol', 'http')}:{self._name}:api/proxy"
         raise Error(f'Service {self._home}/{self._name} has no port "api"; give --operator NAMESPACE/SERVICE')
 
-    def _new_ticket(self) -> str:
+    def renew_ticket(self) -> None:
         secret = secrets.token_urlsafe(32)
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
         me = self._cluster.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)["status"]
         new = {"apiVersion": API_VERSION, "kind": "ApiTicket", "metadata": {"name": ticket.name_of(secret)}}
         path = f"/apis/{API_VERSION}/namespaces/{self._home}/apitickets"
         self._cluster.call("POST", path, new | {"spec": me["userInfo"]})
-        return secret
+        self.secret = secret
 
 
 def _parsed(response: BaseHTTPResponse) -> Iterator[dict[str, str]]:

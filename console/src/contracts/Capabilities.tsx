@@ -1,0 +1,21 @@
+import { Fragment } from "preact";
+import { grantsOf } from "./grants.ts";
+
+export function Capabilities({ capabilities }: { capabilities: unknown }) {
+  const grants = grantsOf(capabilities);
+  if (!grants.length) return <p class="muted">Nothing: no Kubernetes rights, models, tools, secrets or network.</p>;
+  return (
+    <dl class="pairs">
+      {grants.map(({ label, lines }) => (
+        <Fragment key={label}>
+          <dt>{label}</dt>
+          <dd>
+            {lines.map((line) => (
+              <div key={line}>{line}</div>
+            ))}
+          </dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+}

@@ -76,6 +76,46 @@ tls:
   # Its certificate must be for <service>.<namespace>.svc. Workers trust its ca.crt, or else the certificate itself.
   secretName: ""
 
+# Where people reach the API's port, such as https://agents.example.com or https://example.com/agents. The console is at
+# /ui/ below it. The operator serves under this path as well as at /, so nothing need rewrite it.
+externalURL: ""
+
+# These two publish the API's port at the host and path of externalURL.
+ingress:
+  enabled: false
+  className: ""
+  # Laid over a few for ingress-nginx. A null takes one of those out.
+  annotations: {}
+  # A kubernetes.io/tls Secret in the release's namespace, for the host.
+  tlsSecretName: ""
+httpRoute:
+  enabled: false
+  # The Gateways, as an HTTPRoute lists them.
+  parentRefs: []
+  annotations: {}
+
+auth:
+  # Lets the API take an OIDC provider's bearer tokens and, with externalURL, lets people sign in to the console.
+  oidc:
+    # Exactly as the provider's tokens write it. Empty turns this off.
+    issuer: ""
+    # Register <externalURL>/auth/callback as the client's redirect URI.
+    clientID: ""
+    # A Secret in the release's namespace with `clientSecret`, and `ca.crt` if the provider has a private CA.
+    # A public client needs none.
+    secretName: ""
+    # What a bearer token's `aud` must hold. Empty means clientID.
+    audience: ""
+    # With `email`, the provider must say that the address is verified.
+    usernameClaim: email
+    groupsClaim: groups
+    # Put before the names of the user and the groups, as RoleBindings then write them. Never empty, or `system:`.
+    prefix: "oidc:"
+    # Asked for beside openid. Empty means those of email, profile and groups that the provider lists.
+    scopes: []
+    # How long a sign-in lasts: minutes, hours or days, from 1m to 30d.
+    sessionLifetime: 8h
+
 # `groups` lists those that may reach the API through the Kubernetes API server, as the CLI does. What each user may then
 # see and do is decided by their rights in each namespace. Unset, it is [system:authenticated], except on a fresh install
 # on GKE, where that group is every Google account.

@@ -6,6 +6,20 @@ name: {{ include "procfab.name" . | quote }}
 namespace: {{ quote .Release.Namespace }}
 namespaces: {{ toJson .Values.namespaces }}
 kernelUrl: {{ include "procfab.scheme" . }}://{{ include "procfab.name" . }}.{{ .Release.Namespace }}.svc:{{ $ports.service.worker }}
+{{- with .Values.externalURL }}
+externalUrl: {{ trimSuffix "/" . | quote }}
+{{- end }}
+{{- with (.Values.auth).oidc }}
+{{- if or .issuer .clientID .secretName .audience }}
+{{- if not (and .issuer .clientID) }}{{ fail "auth.oidc needs both issuer and clientID" }}{{ end }}
+oidc:
+  {{- range $key, $value := . }}
+  {{- if $value }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
 ports: {{ toJson $ports.pod }}
 {{- if .Values.tls.secretName }}
 tlsFolder: /etc/procfab-tls

@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from weakref import WeakValueDictionary
 
+from aiohttp import web
+
+from procfab.api.auth.sign_in import SignIn
 from procfab.api.problems import Problem
 from procfab.kube.client import ApiError, Client, path_of
 from procfab.kube.tokens import Credentials, TokenReviewer
@@ -52,7 +54,8 @@ class _Memo:
 class Access:
     """Only a yes is remembered, so a right that was just granted works at once."""
 
-    def __init__(self, client: Client, namespace: str, strangers: Throttle) -> None:
+    def __init__(self, client: Client, namespace: str, strangers: Throttle, sign_in: SignIn | None) -> None:
+        self._sign_in = sign_in
         self._client = client
         self._namespace = namespace
         self._tokens = TokenReviewer(client, API_AUDIENCE, strangers, TRUSTED_FOR)
@@ -63,17 +66,16 @@ class Access:
         self._survey_places = asyncio.Semaphore(_SURVEY_AT_ONCE)
         self._surveys: dict[str, tuple[float, set[str]]] = {}
 
-    async def user(self, headers: Mapping[str, str], address: str | None) -> Object:
-        """The caller, as Kubernetes describes a user: `username`, `uid`, `groups` and `extra`."""
-        if secret := headers.get(ticket.HEADER):
-            return await self._holder(secret, address)
-        scheme, _, token = headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token:
-            raise _unknown("the call bears no credential")
-        user = await self._tokens.find(token.strip(), address)
-        if user is None:
-            raise _unknown("the token has expired, or is for another audience")
-        return user
+    async def user(self, http: web.Request) -> tuple[Object, bool]:
+        """The caller as Kubernetes describes a user (`username`, `uid`, `groups`, `extra`), and if by a session."""
+        if secret := http.headers.get(ticket.HEADER):
+            return await self._holder(secret, http.remote), False
+        scheme, _, token = http.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and token:
+            return await self._bearer(token.strip(), http.remote), False
+        if self._sign_in and (user := await self._sign_in.session_user(http)):
+            return user, True
+        raise _unknown("the call bears no credential")
 
     async def allows(self, user: Object, right: Right, namespace: str, name: str) -> bool:
         spec = _question(user, right, namespace, name)
@@ -122,6 +124,13 @@ class Access:
         async for page in self._client.pages(kinds.TICKET, self._namespace, metadata_only=True):
             for expired in filter(_has_expired, page["items"] or ()):
                 await self._client.delete(kinds.TICKET, self._namespace, expired["metadata"]["name"])
+
+    async def _bearer(self, token: str, address: str | None) -> Object:
+        if self._sign_in and self._sign_in.is_issuer_of(token):
+            return await self._sign_in.bearer_user(token)
+        if (user := await self._tokens.find(token, address)) is None:
+            raise _unknown("the token has expired, or is for another audience")
+        return user
 
     async def _ticket(self, secret: str) -> Object | None:
         if found := await self._client.get(kinds.TICKET, self._namespace, ticket.name_of(secret)):

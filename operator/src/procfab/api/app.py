@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from procfab.api import console, openapi
 from procfab.api.access import Access
+from procfab.api.auth import sign_in
 from procfab.api.callers import Caller
 from procfab.api.problems import bad_request, reported
 from procfab.api.routes import ROUTES
@@ -40,11 +41,12 @@ log = logging.getLogger(__name__)
 
 def application(backend: Backend, throttles: Throttles) -> web.Application:
     settings = backend.kernel.settings
-    access = Access(backend.client, settings.namespace, throttles.strangers)
+    oidc = sign_in.SignIn(settings, settings.oidc, backend.client, throttles.strangers) if settings.oidc else None
+    access = Access(backend.client, settings.namespace, throttles.strangers, oidc)
 
     async def serve(route: Route, base: str, http: web.Request) -> web.StreamResponse:
         await stagger(_source(http))
-        caller = Caller(await access.user(http.headers, http.remote), False, access, throttles.callers)
+        caller = Caller(*await access.user(http), access, throttles.callers)
         with throttles.callers.admit(caller.name, http):
             namespace, name = _place(http, settings.namespaces) if route.prefix == PREFIX else ("", "")
             if route.right:
@@ -72,6 +74,7 @@ def application(backend: Backend, throttles: Throttles) -> web.Application:
         app.router.add_get(f"{base}/openapi.json", describe)
         for route in ROUTES:
             app.router.add_route(route.method, base + route.prefix + route.path, partial(serve, route, base))
+        sign_in.mount(app, base, oidc if settings.external_url else None)
         console.mount(app, base)
     app.on_response_prepare.append(_protect)
     app.cleanup_ctx.append(sweeping)

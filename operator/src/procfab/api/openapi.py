@@ -63,7 +63,7 @@ def document() -> Object:
     _, shared = models_json_schema(
         [(model, "validation") for model in models], ref_template=_REFERENCE, schema_generator=_Plain
     )
-    token = f"A ServiceAccount token with the audience `{API_AUDIENCE}`."
+    token = f"A ServiceAccount token with the audience `{API_AUDIENCE}`, or a token of the chart's `auth.oidc.issuer`."
     return {
         "openapi": "3.1.0",
         "info": {"title": "Process Fabric", "version": version("procfab")},

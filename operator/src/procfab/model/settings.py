@@ -1,13 +1,14 @@
 """The operator's configuration, which the chart writes from its values."""
 
+import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from procfab.model.contract import Recording, Rule
-from procfab.model.fields import AnyObject, Count, Duration, Model, Positive, Quantity
+from procfab.model.fields import AnyObject, Count, Duration, Model, Positive, Quantity, seconds
 from procfab.model.network import EgressRule
 from procfab.model.worker import PullSecret, Resources, Toleration
 
@@ -16,6 +17,7 @@ _NEVER_GRANTED = {"escalate", "bind", "impersonate", "approve"}
 
 
 CONNECTIONS = 10
+RESERVED_PREFIX = "system:"  # of the users and groups that are Kubernetes' own
 
 
 class StoreSettings(Model):
@@ -130,12 +132,48 @@ class Tracing(Model):
     sample_ratio: float = Field(ge=0, le=1)
 
 
+def _confidential(url: str) -> str:
+    if not re.fullmatch(r"(https://[^/\s]+|http://(localhost|127\.0\.0\.1)(:[0-9]+)?)(/\S*)?", url):
+        raise ValueError("must be an https URL")
+    return url
+
+
+ProviderUrl = Annotated[str, AfterValidator(_confidential)]
+
+
+class Oidc(Model):
+    issuer: ProviderUrl
+    client_id: str = Field(alias="clientID", min_length=1)
+    secret_name: str | None = None
+    audience: str | None = None  # of bearer tokens, if it is not the client
+    username_claim: str = "email"
+    groups_claim: str = "groups"
+    prefix: str = "oidc:"
+    scopes: list[str] = Field(default_factory=list)
+    session_lifetime: Duration = "8h"
+
+    @field_validator("prefix")
+    @classmethod
+    def _check_prefix(cls, prefix: str) -> str:
+        if prefix.startswith(RESERVED_PREFIX) or RESERVED_PREFIX.startswith(prefix):
+            raise ValueError(f'must not be empty, begin with "{RESERVED_PREFIX}" or be the beginning of that')
+        return prefix
+
+    @field_validator("session_lifetime")
+    @classmethod
+    def _check_lifetime(cls, lifetime: str) -> str:
+        if not 60 <= seconds(lifetime) <= seconds("30d"):
+            raise ValueError("must be from 1m to 30d")
+        return lifetime
+
+
 class Settings(Model):
     name: str  # what the names of the chart's objects start with
     namespace: str
     namespaces: list[str]
     kernel_url: str
     external_url: str | None = None  # where people reach the API port, with no slash at its end
+    oidc: Oidc | None = None
     ports: PortSettings = PortSettings()
     tls_folder: Path | None = None
     tracing: Tracing | None = None

@@ -5,6 +5,7 @@ SHELL := /usr/bin/env bash
 
 # Whatever talks to a cluster goes through this, and so never sees the user's own kubeconfig.
 IN_CLUSTER := . .dev/env &&
+NPM := PATH="$(CURDIR)/.dev/node/bin:$$PATH" npm --prefix console --no-update-notifier
 # The tests mostly wait, so more of them fit than there are cores.
 E2E_WORKERS ?= 6
 UNIT := pytest tests -n auto --maxprocesses 4 --dist worksteal
@@ -12,16 +13,20 @@ PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist
 DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools test-tools up down local-model frameworks busybox postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench stress chaos fuzz
+.PHONY: help tools console-tools test-tools up down local-model frameworks busybox oidc postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench stress chaos fuzz
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 tools: ## Install kubectl, helm and uv in .dev/tools, and the Python packages in .venv
 	@$(CLUSTER)/tools
 
-test-tools: tools ## Install PostgreSQL, PgBouncer, Prometheus, Argo CD's CLI, two shells and a published MCP server in .dev
+console-tools: ## Install Node in .dev/node, and the console's packages in console/node_modules
+	@$(CLUSTER)/console-tools
+
+test-tools: tools console-tools ## Install Chromium, and in .dev PostgreSQL, PgBouncer, Prometheus, Argo CD's CLI, two shells and a published MCP server
 	@$(CLUSTER)/test-tools
+	@$(CLUSTER)/oidc packages
 
 up: tools ## Build the images, start a cluster, install the chart and write .dev/env. It takes NODES=3, KUBERNETES=1.30.3 and POLICIES=off
 	@NODES="$(NODES)" KUBERNETES="$(KUBERNETES)" POLICIES="$(POLICIES)" $(CLUSTER)/up
@@ -38,6 +43,9 @@ frameworks: up ## Build a worker image with the model SDKs and two agent framewo
 busybox: up ## Build an image with no Python and no C library, for the tests
 	@$(CLUSTER)/busybox
 
+oidc: up ## Build the image of an OIDC provider, for the tests
+	@$(CLUSTER)/oidc image
+
 postgres: up ## Run PostgreSQL in the cluster, for the tests
 	@$(CLUSTER)/postgres
 
@@ -51,6 +59,7 @@ endif
 
 # The disruptive tests run one at a time and mostly wait, so the unit tests run beside them.
 test: lint e2e-needs ## Run lint, unit and e2e, without the tests marked slow
+	$(NPM) test
 	$(IN_CLUSTER) $(PARALLEL)
 	$(UNIT) -m "not slow" >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
 	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
@@ -58,21 +67,23 @@ test: lint e2e-needs ## Run lint, unit and e2e, without the tests marked slow
 test-full: test pythons e2e-slow e2e-released ## Run test, and then the slow suites
 	$(UNIT) -m slow
 
-lint: tools ## Check style, types, layers, generated files and the chart
+lint: tools console-tools ## Check style, types, layers, generated files, the chart and the console
 	ruff check .
 	ruff format --check .
 	mypy
 	lint-imports
 	python -m procfab.generate --check
 	helm lint --strict --quiet charts/procfab
+	$(NPM) run lint
 
 unit: test-tools ## Run the tests that need no cluster
+	$(NPM) test
 	$(UNIT) $(ARGS)
 
 pythons: tools ## Run the worker's tests on each version of Python that it supports
 	@$(CLUSTER)/pythons
 
-e2e-needs: test-tools busybox postgres
+e2e-needs: test-tools busybox oidc postgres
 
 e2e: e2e-needs ## Run the tests against the installed chart
 	$(IN_CLUSTER) $(PARALLEL)

@@ -7,6 +7,7 @@ root=$(cd "$here/../.." && pwd -P)
 dev=$root/.dev
 newest_kubernetes=1.34.3
 python_version=3.12 # as in the Dockerfiles
+node_js_version=22  # as in operator/Dockerfile
 
 cd "$root"
 mkdir -p "$dev"
@@ -32,10 +33,11 @@ quietly() {
 
 digest() { git hash-object --stdin | cut -c1-12; }
 
-# A digest of the names and contents of the files under the given paths.
+# A digest of the names and contents of the files under the given paths, but for those that .dockerignore leaves out.
 digest_files() {
   local files
-  files=$(find "$@" -name __pycache__ -prune -o -type f -print | LC_ALL=C sort)
+  local ignored=(-name __pycache__ -o -name node_modules -o -path console/dist -o -name openapi.d.ts -o -name '*.test.ts')
+  files=$(find "$@" \( "${ignored[@]}" \) -prune -o -type f -print | LC_ALL=C sort)
   { echo "$files" && git hash-object --stdin-paths <<<"$files"; } | digest
 }
 
@@ -50,6 +52,8 @@ conda_install() {
   quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge "$@"
   echo "$*" >"$folder/.installed"
 }
+
+install_node() { conda_install "$dev/node" "Node $node_js_version" "nodejs=$node_js_version"; }
 
 # Callers in one clone take turns. A program that outlives the script must close descriptor 9.
 take_turn() {

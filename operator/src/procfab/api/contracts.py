@@ -1,27 +1,32 @@
 """The routes that say what can be run."""
 
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 
 from procfab.api import schemas
 from procfab.api.access import Right
-from procfab.api.routing import ApiCall, PageSize, Query, Reply, Route, as_json, paged
+from procfab.api.routing import READ, ApiCall, OfRequest, PageSize, Query, Reply, Route, as_json, paged, reply
 from procfab.kernel.query import contracts
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.kube.cache import place_of
 from procfab.model import kinds
+from procfab.model.contract import Budget, ContractSpec
 from procfab.model.documents import Deferred, Document, json_object, listed
 from procfab.model.fields import Model, Name, Object
 from procfab.model.reasons import Cause, Reason
 from procfab.model.refusals import NotFound
+from procfab.model.status import Limits
+from procfab.rules import budgets
+from procfab.services import requests
 
 _VALID = Cause(Reason.VALID, "the contract can run")
 _UNSEEN = Cause(Reason.STARTING, "the operator has yet to check it")
 
 
 class Contract(Model):
-    """One that is not ready has only its name, and why."""
+    """One that is not ready has only its name, why, and what its status says."""
 
     name: str
     namespace: str
@@ -34,6 +39,21 @@ class Contract(Model):
     capabilities: Object | None = None
     daily_budget: Object | None = None
     daily_budget_left: Object | None = None
+    limits: Limits | None = None
+    """The budget and deadline of a request, defaults included."""
+    models: list[str]
+    """The ModelEndpoints that it may call. The first is the default."""
+    reach: list[str]
+    """Every contract that it can cause to run."""
+    warnings: list[str]
+    """Likely mistakes that do not stop it."""
+
+
+class Granted(Model):
+    contract: str
+    is_current: bool
+    """Whether the contract is still as it was for the request."""
+    capabilities: Object
 
 
 class ContractList(schemas.Page):
@@ -51,7 +71,7 @@ async def list_contracts(call: ApiCall[ByName]) -> web.StreamResponse:
     """The contracts of a namespace, by name."""
     names = sorted(place_of(obj)[1] for obj in call.backend.cache.all(kinds.CONTRACT, call.namespace))
     names, next = paged([name for name in names if name > (call.query.after or "")], call.query.limit, str)
-    items = listed([Deferred(partial(_shown, call.namespace, name))] for name in names)
+    items = listed([Deferred(partial(_shown, call, name))] for name in names)
     return await call.send(json_object({"next": next} if next else {}, items=[b"[", *items, b"]"]))
 
 
@@ -60,10 +80,29 @@ async def get_contract(call: ApiCall[Query]) -> web.StreamResponse:
     if await call.backend.living(kinds.CONTRACT, call.namespace, call.name) is None:
         raise NotFound(f'contract "{call.name}" does not exist in namespace "{call.namespace}"')
     await call.backend.refresh_contract(call.namespace, call.name)
-    return await call.send(await call.kernel.read(partial(_shown, call.namespace, call.name)))
+    return await call.send(await call.kernel.read(partial(_shown, call, call.name)))
 
 
-def _shown(namespace: str, name: str, work: UnitOfWork) -> Document:
+async def get_capabilities(call: ApiCall[OfRequest]) -> web.Response:
+    """What a process's request may touch, under the version of the contract that it runs or ran under.
+
+    The default is its latest request. The caller also needs the right to `get` that contract.
+    """
+    process = await call.process()
+    await call.require(_GET, process.contract)
+    if request := call.query.request:
+        await requests.find(call.backend, call.namespace, call.name, request)
+    grant = await call.kernel.run(contracts.grant_of, process.id, request)
+    return reply(Granted(contract=process.contract, is_current=grant.is_current, capabilities=_granted(grant.spec)))
+
+
+def _granted(spec: ContractSpec) -> Object:
+    return spec.capabilities.model_dump(mode="json", exclude_defaults=True)
+
+
+def _shown(call: ApiCall[Any], name: str, work: UnitOfWork) -> Document:
+    namespace = call.namespace
+    status = (call.backend.cache.get(kinds.CONTRACT, namespace, name) or {}).get("status", {})
     report = contracts.of_contract(work, namespace, name)
     cause, spec = _VALID if report.spec else report.problem or _UNSEEN, report.spec
     shown = Contract(
@@ -75,12 +114,18 @@ def _shown(namespace: str, name: str, work: UnitOfWork) -> Document:
         task=spec and spec.task,
         input_schema=spec and spec.context.input_schema,
         output_schema=spec and spec.output.json_schema,
-        capabilities=spec and spec.capabilities.model_dump(mode="json", exclude_defaults=True),
+        capabilities=spec and _granted(spec),
         daily_budget=(spec and spec.constraints.daily_budget.wire()) or None,
         daily_budget_left=report.left.wire() or None,
+        limits=spec and budgets.limits_for(spec, Budget(), work.settings.defaults, None),
+        models=spec.capabilities.models if spec else [],
+        reach=status.get("reach", []),
+        warnings=status.get("warnings", []),
     )
     return [as_json(shown)]
 
+
+_GET = Right("get", kinds.CONTRACT, is_named=True)
 
 ROUTES = [
     Route(
@@ -91,11 +136,8 @@ ROUTES = [
         {200: Reply("A page.", ContractList)},
         ByName,
     ),
+    Route("GET", "/contracts/{name}", get_contract, _GET, {200: Reply("The contract.", Contract)}),
     Route(
-        "GET",
-        "/contracts/{name}",
-        get_contract,
-        Right("get", kinds.CONTRACT, is_named=True),
-        {200: Reply("The contract.", Contract)},
+        "GET", "/processes/{name}/capabilities", get_capabilities, READ, {200: Reply("The grant.", Granted)}, OfRequest
     ),
 ]

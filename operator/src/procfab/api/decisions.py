@@ -43,8 +43,13 @@ class Decision(Model):
     verdict: str | None = None
     """What was decided, and by whom."""
     root: str | None = None
-    """This and the rest are only in the list of those that are decided."""
+    """The run that it is part of."""
+    requested_by: str | None = None
+    """The sender of the root's request. The list of those that are decided has neither this nor `url`."""
+    url: str | None = None
+    """Its page in the console, if the chart's `externalURL` is set."""
     outcome: Literal["approved", "denied", "expired"] | None = None
+    """This and the rest are only in the list of those that are decided."""
     decided_at: Timestamp | None = None
     decided_by: str | None = None
     reason: str | None = None
@@ -76,14 +81,24 @@ class ByAge(Query):
 class ByState(ByAge):
     state: Literal["open", "decided"] = "open"
     """`decided` gives the audit record, in the order of deciding."""
+    order: Literal["oldest", "newest"] = "oldest"
+    """Which come first."""
+    id: str | None = Field(None, pattern=ID_PATTERN)
+    """Only the decision with this id, if it is in that state."""
 
 
 async def list_decisions(call: ApiCall[ByState]) -> web.StreamResponse:
-    """What waits for a person in a namespace, or what has been decided there, oldest first."""
-    if (query := call.query).state == "open":
-        return await _page(call, None)
+    """What waits for a person in a namespace, or what has been decided there."""
+    query, backwards = call.query, call.query.order == "newest"
+    if query.state == "open":
+        return await _page(call, None, id=query.id, backwards=backwards)
     ledger = await ledger_of(call.backend, call.namespace)
-    found = await call.kernel.run(ledgers.verdicts, ledger, _place(query.after), query.limit + 1)
+    if query.id:
+        found = await call.kernel.run(ledgers.verdicts_on, ledger, query.id)
+    else:
+        found = await call.kernel.run(
+            ledgers.verdicts, ledger, _place(query.after), query.limit + 1, backwards=backwards
+        )
     items, next = paged(found, query.limit, lambda verdict: f"{verdict.decided_at!r}_{verdict.id}")
     return await call.send_items([each.id for each in items], partial(ledgers.of_verdicts, call.namespace), next=next)
 
@@ -103,17 +118,19 @@ async def deny(call: ApiCall[Query]) -> web.StreamResponse:
     return await _decide(call, Denial)
 
 
-async def _page(call: ApiCall[Any], process: str | None) -> web.StreamResponse:
+async def _page(call: ApiCall[Any], process: str | None, **which: Any) -> web.StreamResponse:
     query = call.query
-    found = await call.kernel.run(reports.open_decisions, call.namespace, process, _place(query.after), query.limit + 1)
+    found = await call.kernel.run(
+        reports.open_decisions, call.namespace, process, _place(query.after), query.limit + 1, **which
+    )
     items, next = paged(found, query.limit, lambda decision: f"{decision.created_at!r}_{decision.id}")
     return await call.send_items([decision.id for decision in items], reports.of_decisions, next=next)
 
 
-def _place(cursor: str) -> tuple[float, str]:
+def _place(cursor: str) -> tuple[float, str] | None:
     """Any other cursor starts the list again."""
     match = re.fullmatch(r"([0-9]{1,12}\.[0-9]+)_([0-9a-f]+)", cursor)
-    return (float(match[1]), match[2]) if match else (0, "")
+    return (float(match[1]), match[2]) if match else None
 
 
 async def _decide(call: ApiCall[Query], shape: type[Denial]) -> web.StreamResponse:

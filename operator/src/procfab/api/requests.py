@@ -6,15 +6,17 @@ from functools import partial
 from typing import Any, Literal
 
 from aiohttp import web
+from pydantic import Field
 
 from procfab import bodies
-from procfab.api import schemas
+from procfab.api import schemas, streams
 from procfab.api.access import Right
 from procfab.api.problems import bad_request
 from procfab.api.routing import (
     PREFIX,
     READ,
     ApiCall,
+    Flag,
     PageSize,
     Query,
     Reply,
@@ -25,9 +27,11 @@ from procfab.api.routing import (
     paged,
     reply,
 )
+from procfab.api.transcripts import READ_TRANSCRIPT
 from procfab.kernel.engine import streaming
-from procfab.kernel.query import reports
+from procfab.kernel.query import reports, values
 from procfab.kernel.query.reports import Output, RequestReport
+from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model import kinds
 from procfab.model.documents import Document, json_object
 from procfab.model.refusals import NotFound
@@ -35,7 +39,6 @@ from procfab.services import requests
 from procfab.store.connection import StoreError
 
 EVENT_ID_PATTERN = r"^([0-9]{1,12}|end)$"
-_KEEP_ALIVE = 15.0  # proxies drop a connection that is silent for a minute, some for half of one
 
 
 class ByPosition(Query):
@@ -48,6 +51,10 @@ class ByPosition(Query):
 class InOrder(ByPosition):
     order: Literal["oldest", "newest"] = "oldest"
     """Which come first."""
+    values: Flag = False
+    """Whether to add each one's `inputBytes`, `input` and `result`."""
+    id: str | None = Field(None, pattern=requests.ID_PATTERN)
+    """Only the request that has this id."""
 
 
 class Streaming(Query):
@@ -64,14 +71,22 @@ async def send_message(call: ApiCall[Waiting]) -> web.StreamResponse:
     return await call.send(schemas.whole_request(report), 200 if report.phase.final else 202, location)
 
 
-async def list_requests(call: ApiCall[InOrder]) -> web.Response:
+async def list_requests(call: ApiCall[InOrder]) -> web.StreamResponse:
     """A process's requests."""
     process, query = await call.process(), call.query
-    found = await call.kernel.run(
-        reports.requests_of, process.id, query.after, query.limit + 1, backwards=query.order == "newest"
-    )
+    if query.id:
+        found = [await requests.find(call.backend, call.namespace, call.name, query.id)]
+    else:
+        backwards = query.order == "newest"
+        found = await call.kernel.run(
+            reports.requests_of, process.id, query.after, query.limit + 1, backwards=backwards
+        )
     items, next = paged(found, query.limit, lambda report: report.request.position)
-    return reply(schemas.RequestList(items=[schemas.request(report) for report in items], next=next))
+    if not query.values:
+        return reply(schemas.RequestList(items=[schemas.request(report) for report in items], next=next))
+    has_others = not all(values.is_sent_by(report.request, call.user) for report in items)
+    read = partial(_with_values, call.user, has_others and await call.may(READ_TRANSCRIPT))
+    return await call.send_items([report.request.id for report in items], read, next=next)
 
 
 async def get_request(call: ApiCall[Waiting]) -> web.StreamResponse:
@@ -99,13 +114,12 @@ async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
     report = await _named(call)
     if last == "end":
         return web.Response(status=204)
-    headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    response = web.StreamResponse(headers=headers)
+    response = web.StreamResponse(headers=streams.HEADERS)
     # Once the status is out, the only way to fail is to hang up. The client resumes, and then hears why.
     with suppress(ConnectionError, StoreError, NotFound):
         await response.prepare(call.http)
         async for output in requests.follow(
-            call.backend, report.request, after=int(last), seconds=call.query.wait, keep_alive=_KEEP_ALIVE
+            call.backend, report.request, after=int(last), seconds=call.query.wait, keep_alive=streams.KEEP_ALIVE
         ):
             await bodies.respond(call.http, response, streaming.stream(call.kernel, _events(output)))
     return response
@@ -113,6 +127,15 @@ async def stream_events(call: ApiCall[Streaming]) -> web.StreamResponse:
 
 async def _named(call: ApiCall[Any]) -> RequestReport:
     return await requests.find(call.backend, call.namespace, call.name, call.http.match_info["id"])
+
+
+def _with_values(user: str, may_read_transcript: bool, work: UnitOfWork, ids: list[str]) -> list[Document]:
+    return [
+        json_object(
+            schemas.request(each.report).model_copy(update={"input_bytes": each.input_bytes}).wire(), **each.values
+        )
+        for each in values.of_requests(work, ids, user, may_read_transcript=may_read_transcript)
+    ]
 
 
 def _events(output: Output) -> Document:

@@ -1,7 +1,24 @@
 """Every route of the API."""
 
-from procfab.api import contracts, decisions, installation, logs, processes, requests, runs, spend, transcripts, users
+from procfab.api import (
+    contracts,
+    decisions,
+    installation,
+    logs,
+    overview,
+    processes,
+    quotas,
+    requests,
+    runs,
+    spend,
+    timelines,
+    transcripts,
+    users,
+)
 
-_PARTS = (runs, processes, logs, transcripts, requests, decisions, contracts, spend, installation, users)
+_PARTS = (
+    *(runs, overview, processes, timelines, logs, transcripts, requests, decisions),
+    *(contracts, spend, quotas, installation, users),
+)
 
 ROUTES = [route for part in _PARTS for route in part.ROUTES]

@@ -50,9 +50,12 @@ class Request(Model):
     usage: Usage
     created_at: Timestamp
     finished_at: Timestamp | None = None
+    input_bytes: int | None = None
+    input: Any = None
+    """Only in a list with `values`, up to 64 KiB: for its sender, and for whoever could read it in the transcript."""
     result_bytes: int | None = None
     result: Any = None
-    """The whole answer, once it has succeeded. Lists leave it out."""
+    """The whole answer, once it has succeeded. A list has it only with `values`, up to 64 KiB."""
 
 
 class Process(Model):

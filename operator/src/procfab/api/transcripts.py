@@ -84,8 +84,15 @@ async def get_transcript(call: ApiCall[Following]) -> web.StreamResponse:
     return await call.send(json_object(rest, items=[b"[", *listed(page.items), b"]"]))
 
 
-_RIGHT = Right("get", kinds.PROCESS, is_named=True, subresource="transcript")
+READ_TRANSCRIPT = Right("get", kinds.PROCESS, is_named=True, subresource="transcript")
 
 ROUTES = [
-    Route("GET", "/processes/{name}/transcript", get_transcript, _RIGHT, {200: Reply("A page.", Transcript)}, Following)
+    Route(
+        "GET",
+        "/processes/{name}/transcript",
+        get_transcript,
+        READ_TRANSCRIPT,
+        {200: Reply("A page.", Transcript)},
+        Following,
+    )
 ]

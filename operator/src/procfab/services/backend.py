@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.engine.wakeups import Wakeups
@@ -9,6 +10,7 @@ from procfab.kube.cache import Cache
 from procfab.kube.client import Client
 from procfab.model.fields import Object
 from procfab.model.kinds import Kind
+from procfab.services.feeds import Feeds
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Backend:
     client: Client
     cache: Cache
     refresh_contract: Callable[[str, str], Awaitable[object]]  # a new request reads its contract's documents afresh
+
+    @cached_property
+    def feeds(self) -> Feeds:
+        return Feeds(self.kernel, self.wakeups)
 
     async def living(self, kind: Kind, namespace: str, name: str) -> Object | None:
         """One that was created a moment ago may not be in the cache yet."""

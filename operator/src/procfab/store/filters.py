@@ -30,6 +30,13 @@ def above(value: float) -> Compare:
     return Compare("> ?", (value,))
 
 
+def beyond(column: str, place: tuple[float, str] | None, *, backwards: bool) -> dict[str, Any]:
+    """The filter and the order for a page that goes by a time and then by id, from a row that has these two."""
+    sign, order = ("<", f"{column} DESC, id DESC") if backwards else (">", column)
+    further = place and Compare(f"{sign}= ? AND ({column} {sign} ? OR id {sign} ?)", (place[0], *place))
+    return {"order": order} | ({column: further} if further else {})
+
+
 def one_of(values: Collection[str]) -> Compare:
     return Compare(f"IN ({', '.join('?' * len(values))})", tuple(values), _is_among)
 

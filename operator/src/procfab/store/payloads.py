@@ -1,6 +1,9 @@
 """Inputs, results and states. They are written and read as bytes. Only small ones stay in a transaction's memory."""
 
+from collections.abc import Collection
+
 from procfab.model.records import Payload
+from procfab.store.filters import one_of
 from procfab.store.transaction import Stored, Transaction
 
 SMALL = 16 * 2**10
@@ -10,10 +13,9 @@ _PUT = (
     " ON CONFLICT (id) DO UPDATE SET body = excluded.body, size = excluded.size"
 )
 _SIZE = "coalesce(size, length(body))"
+_SMALL_BODY = f"{_SIZE}, CASE WHEN {_SIZE} <= ? THEN CAST(body AS BLOB) END"
 # By the owner's index, which has the size. In its row, SQLite would read through the body to reach it.
-_PEEK = (
-    f"SELECT {_SIZE}, CASE WHEN {_SIZE} <= ? THEN CAST(body AS BLOB) END FROM payloads WHERE owner = ? AND id || '' = ?"
-)
+_PEEK = f"SELECT {_SMALL_BODY} FROM payloads WHERE owner = ? AND id || '' = ?"
 
 
 def put(tx: Transaction, id: str, owner: str, body: bytes) -> None:
@@ -36,6 +38,17 @@ def peek(tx: Transaction, owner: str | None, slot: str, most: int = SMALL) -> St
     if most == SMALL and id in tx.values:
         return tx.values[id]
     return next((Stored(*row) for row in tx.ask(Payload, id, _PEEK, most, owner, id)), None)
+
+
+def peek_all(tx: Transaction, owners: Collection[str], slot: str) -> None:
+    """With one statement, after which `peek` needs none for these."""
+    ids = [f"{owner}/{slot}" for owner in owners]
+    if ids:
+        tx.values |= dict.fromkeys(ids)
+        among = one_of(ids).sql
+        sql = f"SELECT id, {_SMALL_BODY} FROM payloads WHERE owner {among} AND id || '' {among}"
+        rows = tx.query(sql, SMALL, *owners, *ids, under=None)
+        tx.values |= {id: Stored(size, body) for id, size, body in rows}
 
 
 def remove(tx: Transaction, id: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from procfab.kernel.ledger import budget_scopes, quotas
 from procfab.kernel.lifecycle import overspending
 from procfab.kernel.pods.identity import PodIdentity, current_turn, identify
-from procfab.kernel.txn import transcripts
+from procfab.kernel.txn import spans, transcripts
 from procfab.kernel.txn.domain_events import CallEnded, ModelCalled
 from procfab.kernel.txn.notifications import Notification, Topic, budget_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
@@ -134,6 +134,7 @@ def reserve(
         _hold(work, work.tx.add(call), +1)
         budget_scopes.book(work, call, +1, Usage())
         _record_prompt(work, call, entry, prompt)
+        spans.record(work, request, has_new_call=True)
     return decision
 
 
@@ -185,6 +186,7 @@ def _close(
     work.tx.remove(call)
     _hold(work, call, -1)
     entry, process, request = work.tx.load(Entry, call.entry), work.process(call.process), work.request(call.request)
+    spans.record(work, request)
     owners = [*call.payers, *budget_scopes.book(work, call, -1, spent)]
     quotas.book(work, call, tokens, spent.usd)
     owners += [process.namespace] if quotas.of(work, process.namespace) else []

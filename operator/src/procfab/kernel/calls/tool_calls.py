@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from procfab.kernel.calls.model_calls import mark_active
 from procfab.kernel.lifecycle import alarms, overspending, questions, requests, waits
 from procfab.kernel.pods.identity import Denied, PodIdentity, current_turn
-from procfab.kernel.txn import transcripts
+from procfab.kernel.txn import spans, transcripts
 from procfab.kernel.txn.domain_events import CallEnded, ToolCallDue, ToolCalled
 from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model import protocol, traces
@@ -149,6 +149,7 @@ def _open(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Tool,
         subject = pack({"server": args.server, "tool": args.tool}, arguments=arguments)
         summary = f"Call {entry.detail} with {excerpt(arguments)}?"
         questions.put(work, request, DecisionKind.TOOL, summary, subject, entry=entry)
+    spans.record(work, request, has_new_call=True)
     return call
 
 

@@ -7,6 +7,7 @@ from procfab.kernel.engine import decisions
 from procfab.kernel.engine.snapshots import take_snapshot
 from procfab.kernel.lifecycle import alarms, answers, attempts, endings, journals, stages, waits
 from procfab.kernel.pods import pods, reuse
+from procfab.kernel.txn import spans
 from procfab.kernel.txn.notifications import OVERDUE_WORK, Notification, Topic
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import OVERDUE, Entry, Process
@@ -58,6 +59,8 @@ def _step(work: UnitOfWork, process: Process) -> bool:
         _act(work, process, action)
         return False
     endings.move(work, process, *describe(snapshot))
+    for request in {*snapshot.started, *([snapshot.turn.request] if snapshot.turn else [])}:
+        spans.record(work, request)
     if _needs_new_wake_up(process.wake_at, action.until, work.now):
         process.wake_at = action.until
     return True

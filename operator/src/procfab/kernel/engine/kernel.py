@@ -37,7 +37,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Changes that nobody outside the transaction needs to hear of.
-_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted", "reusable", "kept_since"}
+_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted", "reusable", "kept_since", "spans"}
 
 log = logging.getLogger(__name__)
 

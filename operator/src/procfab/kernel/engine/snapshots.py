@@ -3,6 +3,7 @@
 from typing import Any
 
 from procfab.kernel.pods import pods
+from procfab.kernel.txn import spans
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.fields import seconds
 from procfab.model.records import (
@@ -24,7 +25,6 @@ from procfab.store.filters import SET, Compare, one_of
 
 _FEW = 4
 _JUDGED = one_of([Stage.REVIEW.value, Stage.HOOKS.value, Stage.RECOVERY.value])
-_SLOW = one_of(["gather", "ask", "tool", "sleep"])
 _NOT_WORK = Compare("<> ?", (Stage.WORK.value,))
 
 
@@ -82,9 +82,7 @@ def _turn(work: UnitOfWork, process: Process) -> Turn | None:
         event=event,
         request=request,
         spec=spec,
-        awaited=work.tx.first(Entry, turn=event.id, finish_order=None, kind=_SLOW, order="position")
-        if event.parked
-        else None,
+        awaited=spans.awaited_by(work, event),
         in_call=can_stall and work.tx.exists(Call, request=request.id, epoch=request.epoch, in_background=False),
         timer=work.tx.first(Entry, process=process.id, due_at=SET, order="due_at, position") if event.begun else None,
         in_side_effect=process.spec.suspend

@@ -6,7 +6,7 @@ with a statement for each kind, and `engine/advance.py` then ends them one by on
 
 from procfab.kernel.lifecycle import children, journals, questions, requests, waits
 from procfab.kernel.pods import pods, reuse
-from procfab.kernel.txn import transcripts
+from procfab.kernel.txn import spans, transcripts
 from procfab.kernel.txn.domain_events import RequestEnded
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
 from procfab.model.process import ProcessType
@@ -32,6 +32,7 @@ def end_turn(work: UnitOfWork, process: Process, turn: MailboxEvent) -> None:
     process.turn = None
     work.tx.remove(turn)
     questions.withdraw(work, work.request(turn.request), turn.id)
+    spans.record(work, work.request(turn.request))
     if not work.tx.exists(Entry, turn=turn.id):  # the rest comes of effects
         return
     work.tx.remove_all(Wait, turn=turn.id)

@@ -2,6 +2,7 @@
 
 from procfab.kernel.lifecycle import children, requests
 from procfab.kernel.txn import transcripts
+from procfab.kernel.txn.notifications import Notification, Topic, decisions_of
 from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
 from procfab.model.documents import Document, json_object, pack
 from procfab.model.fields import Object, seconds
@@ -44,9 +45,11 @@ def put(
         entry=entry.id if entry else None,
         created_at=work.now,
         expires_at=work.now + seconds(spec.failure.decision_timeout),
+        root_name=process.root_name or process.name,
     )
     work.save(work.tx.add(decision), "subject", subject)
     requests.sync_clock(work, request)
+    _notify(work, process)
     _note(work, decision, "question", decision.summary)
     _announce(work, process, Reason.AWAITING_DECISION, decision.summary)
     for hook in spec.hooks.decision:
@@ -56,6 +59,11 @@ def put(
             work, under, Role.ASYNC_HOOK, hook.contract, pack(describe(work, decision), subject=subject), paid=paid
         )
     return decision
+
+
+def _notify(work: UnitOfWork, process: Process) -> None:
+    subject = decisions_of(process.namespace, process.root_name or process.name)
+    work.notifications.append(Notification(Topic.SUBJECT, subject))
 
 
 def _note(work: UnitOfWork, decision: Decision, kind: str, words: str) -> None:
@@ -79,8 +87,9 @@ def _announce(work: UnitOfWork, process: Process, reason: str, words: str) -> No
 
 def describe(work: UnitOfWork, decision: Decision) -> Object:
     """What an approver is shown, less `subject`, which has the exact arguments and may be large."""
-    process = work.process(decision.process)
-    return {
+    process, console = work.process(decision.process), work.settings.external_url
+    root = work.tx.get(Request, work.request(decision.request).root)
+    facts = {
         "id": decision.id,
         "namespace": process.namespace,
         "process": process.name,
@@ -89,7 +98,11 @@ def describe(work: UnitOfWork, decision: Decision) -> Object:
         "question": decision.summary,
         "createdAt": timestamp(decision.created_at),
         "expiresAt": timestamp(decision.expires_at),
+        "root": process.root_name or process.name,
+        "requestedBy": root and root.sender,
+        "url": console and f"{console}/ui/#/{process.namespace}/approvals/{decision.id}",
     }
+    return {name: fact for name, fact in facts.items() if fact is not None}
 
 
 def show(work: UnitOfWork, decision: Decision) -> Document:
@@ -101,6 +114,7 @@ def close(work: UnitOfWork, decision: Decision, verdict: str) -> list[Request]:
     """Returns the requests that could take no turn until now."""
     decision.closed_at, decision.verdict = work.now, printable(verdict)
     process = work.touch(work.process(decision.process))
+    _notify(work, process)
     _note(work, decision, "decision", verdict)
     if verdict != _WITHDRAWN:
         _announce(work, process, Reason.DECIDED, f"{decision.summary} It was {verdict}")

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kernel.ledger import quotas
 from procfab.kernel.observe.scans import Scan, rows
+from procfab.kernel.query.reports import by_ids
 from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.documents import Document, json_object
 from procfab.model.records import Namespace, Verdict
 from procfab.model.status import QuotaUse
 from procfab.rules.conditions import timestamp
-from procfab.store import ledgers
-from procfab.store.filters import Compare, one_of
+from procfab.store import ledgers, payloads
+from procfab.store.filters import beyond
 
 _SPEND = Scan(
     "day, contract, model, calls, input, cached, output, picodollars",
@@ -60,13 +61,21 @@ async def spend(kernel: Kernel, ledger: str, first_day: str, last_day: str) -> A
 
 
 @only_reads
-def verdicts(work: UnitOfWork, ledger: str, after: tuple[float, str], limit: int) -> list[Verdict]:
-    later = Compare(">= ? AND (decided_at > ? OR id > ?)", (after[0], *after))
-    return work.tx.find(Verdict, ledger=ledger, decided_at=later, order="decided_at", limit=limit)
+def verdicts(
+    work: UnitOfWork, ledger: str, after: tuple[float, str] | None, limit: int, *, backwards: bool = False
+) -> list[Verdict]:
+    return work.tx.find(Verdict, ledger=ledger, limit=limit, **beyond("decided_at", after, backwards=backwards))
+
+
+@only_reads
+def verdicts_on(work: UnitOfWork, ledger: str, decision: str) -> list[Verdict]:
+    return [verdict for verdict in work.tx.find(Verdict, decision=decision) if verdict.ledger == ledger]
 
 
 def of_verdicts(namespace: str, work: UnitOfWork, ids: list[str]) -> list[Document]:
-    return [_shown(work, namespace, each) for each in work.tx.find(Verdict, id=one_of(ids), order="decided_at")]
+    found = by_ids(work, Verdict, ids)
+    payloads.peek_all(work.tx, [verdict.decision for verdict in found], "subject")
+    return [_shown(work, namespace, verdict) for verdict in found]
 
 
 def _shown(work: UnitOfWork, namespace: str, verdict: Verdict) -> Document:

@@ -1,5 +1,6 @@
 """What callers read. Each operation is the whole of what one call needs from the store."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -14,8 +15,8 @@ from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Decision, Entry, Process, Request
 from procfab.model.refusals import NotFound, Refused
 from procfab.model.status import ProcessStatus
-from procfab.store import queries
-from procfab.store.filters import SET, Compare, above, one_of
+from procfab.store import payloads, queries
+from procfab.store.filters import SET, Compare, above, beyond, one_of
 from procfab.store.rows import R
 
 _CHUNKS_AT_ONCE = 500
@@ -78,8 +79,7 @@ def of_process(work: UnitOfWork, id: str) -> ProcessReport:
 
 def of_processes(work: UnitOfWork, ids: list[str]) -> list[ProcessReport]:
     """Those that are still there, in the order given."""
-    found = {process.id: process for process in work.tx.find(Process, id=one_of(ids))}
-    return [_describe(work, found[id]) for id in ids if id in found]
+    return [_describe(work, process) for process in by_ids(work, Process, ids)]
 
 
 @only_reads
@@ -128,8 +128,8 @@ def journal(work: UnitOfWork, id: str, after: int, limit: int) -> list[Entry]:
 
 @only_reads
 def requests_of(work: UnitOfWork, id: str, after: int, limit: int, *, backwards: bool = False) -> list[RequestReport]:
-    beyond = Compare("< ?", (after,)) if backwards and after else above(after)
-    found = work.tx.find(Request, process=id, position=beyond, order="position" + " DESC" * backwards, limit=limit)
+    further = Compare("< ?", (after,)) if backwards and after else above(after)
+    found = work.tx.find(Request, process=id, position=further, order="position" + " DESC" * backwards, limit=limit)
     return [report_of(work, request, with_result=False) for request in found]
 
 
@@ -179,18 +179,34 @@ def _read_chunk(id: str, work: UnitOfWork) -> Document:
 
 @only_reads
 def open_decisions(
-    work: UnitOfWork, namespace: str, process: str | None, after: tuple[float, str], limit: int
+    work: UnitOfWork,
+    namespace: str,
+    process: str | None,
+    after: tuple[float, str] | None,
+    limit: int,
+    *,
+    id: str | None = None,
+    backwards: bool = False,
 ) -> list[Decision]:
     """Those of a namespace or of a process and its descendants, by the time at which they were asked and then by id."""
     whose: dict[str, Any] = {"process": queries.within(process)} if process else {"namespace": namespace}
-    later = Compare(">= ? AND (created_at > ? OR id > ?)", (after[0], *after))
-    return work.tx.find(Decision, closed_at=None, created_at=later, order="created_at", limit=limit, **whose)
+    whose |= beyond("created_at", after, backwards=backwards) | ({"id": id} if id else {})
+    return work.tx.find(Decision, closed_at=None, limit=limit, **whose)
 
 
 def of_decisions(work: UnitOfWork, ids: list[str]) -> list[Document]:
-    """Those that are still open."""
-    found = work.tx.find(Decision, id=one_of(ids), order="created_at")
-    return [questions.show(work, decision) for decision in found if decision.closed_at is None]
+    """Those that are still open, in the order given."""
+    found = [decision for decision in by_ids(work, Decision, ids) if decision.closed_at is None]
+    by_ids(work, Process, [decision.process for decision in found])
+    by_ids(work, Request, [each.root for each in by_ids(work, Request, [decision.request for decision in found])])
+    payloads.peek_all(work.tx, [decision.id for decision in found], "subject")
+    return [questions.show(work, decision) for decision in found]
+
+
+def by_ids(work: UnitOfWork, kind: type[R], ids: Sequence[str]) -> list[R]:
+    """Those that are still there, in the order given. They are loaded with one statement."""
+    found = {record.id: record for record in work.tx.find(kind, id=one_of(ids))} if ids else {}
+    return [found[id] for id in ids if id in found]
 
 
 def existing(work: UnitOfWork, kind: type[R], id: str) -> R:

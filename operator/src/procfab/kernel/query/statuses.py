@@ -67,7 +67,7 @@ def of_process(work: UnitOfWork, process: Process) -> ProcessView:
         usage=process.usage,
         limits=process.limits,
         children=Children(active=counts[0], succeeded=counts[1], failed=counts[2]),
-        last_request=_last_request(last) if last else None,
+        last_request=last_request(last) if last else None,
         next_tick=_time(process.next_tick),
         finished_at=_time(process.finished_at),
         **_result(work, work.tx.get(Request, process.last_answered)),
@@ -117,7 +117,7 @@ def standing(work: UnitOfWork, request: Request) -> tuple[Phase, Cause]:
     return Phase.PENDING, Cause(Reason.QUEUED, f'it is in the mailbox of process "{process.name}"')
 
 
-def _last_request(request: Request) -> LastRequest:
+def last_request(request: Request) -> LastRequest:
     outcome = request.outcome
     assert outcome and request.finished_at is not None
     return LastRequest(

@@ -51,7 +51,7 @@ def _item(work: UnitOfWork, line: Entry, versions: set[str | None]) -> Document:
     request = work.tx.get(Request, line.request)
     head = {"position": line.position, "time": timestamp(line.created_at)} | json.loads(line.facts or "")
     head |= {"request": request.id} if request else {}
-    masks = _masks(work, request)
+    masks = masks_of(work, request)
     parts: dict[str, Document] = {}
     if request and head["kind"] == "request":
         head |= {"role": request.role, "contractVersion": request.version}
@@ -78,7 +78,7 @@ def _item(work: UnitOfWork, line: Entry, versions: set[str | None]) -> Document:
     return json_object(head, **parts)
 
 
-def _masks(work: UnitOfWork, request: Request | None) -> list[recording.Fingerprint] | None:
+def masks_of(work: UnitOfWork, request: Request | None) -> list[recording.Fingerprint] | None:
     """For what is read from outside the transcript's own rows. None if no content may be shown."""
     # A replica of an earlier release may have dropped its version.
     if not (

@@ -38,6 +38,11 @@ def transcript_of(process: str) -> str:
     return f"{process}/transcript"
 
 
+def decisions_of(namespace: str, root: str) -> str:
+    """The subject for a decision that is opened or closed anywhere in a run."""
+    return f"{namespace}/{root}/decisions"
+
+
 def budget_of(owner: str) -> str:
     """The subject that model calls wait on while the budget of a request or a contract is short."""
     return f"{owner}/budget"

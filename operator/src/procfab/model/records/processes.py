@@ -137,6 +137,7 @@ class Request(Record):
     reserved: Usage = Usage()
     warning: str | None = None  # that its budget is running low
     emitted: int = 0
+    spans: str | None = None  # as JSON: see `rules/spans.py`
 
     epoch: int = 0  # moves on at every answer or failure; what was made in an earlier epoch is over
     attempts: int = 0
@@ -201,5 +202,6 @@ class Decision(Record):
     entry: str | None
     created_at: float
     expires_at: float
+    root_name: str | None = None
     closed_at: float | None = None
     verdict: str | None = None

@@ -83,13 +83,13 @@ unit: test-tools ## Run the tests that need no cluster
 pythons: tools ## Run the worker's tests on each version of Python that it supports
 	@$(CLUSTER)/pythons
 
-e2e-needs: test-tools busybox oidc postgres
+e2e-needs: test-tools busybox postgres
 
 e2e: e2e-needs ## Run the tests against the installed chart
 	$(IN_CLUSTER) $(PARALLEL)
 	$(IN_CLUSTER) $(DISRUPTIVE)
 
-e2e-slow: e2e-needs local-model frameworks ## Run the slow e2e tests: the local model, the frameworks, faults and failovers
+e2e-slow: e2e-needs local-model frameworks oidc ## Run the slow e2e tests: the local model, the frameworks, faults and failovers
 	$(IN_CLUSTER) pytest e2e -m "slow and not disruptive" -n $(E2E_WORKERS) --dist worksteal
 	$(IN_CLUSTER) pytest e2e -m "slow and disruptive"
 

@@ -5,7 +5,7 @@ import sys
 import time
 
 from e2e.harness import ROOT, Api
-from e2e.measure import fanout, figures, footprint, gateway, messages, report, residents, starts
+from e2e.measure import consoles, fanout, figures, footprint, gateway, messages, report, residents, starts
 from e2e.measure.bench import Bench
 
 ROWS = {
@@ -19,6 +19,7 @@ ROWS = {
     "history": messages.with_history,
     "agent": footprint.of_idle_agent,
     "fanout": fanout.growth,
+    "consoles": consoles.watching,
     "residents": residents.at_rest,
     "crowd": residents.crowd,
 }
@@ -28,7 +29,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--runs", type=int, default=7, help="of each start, wake-up and rate (default: %(default)s)")
-    parser.add_argument("--full", action="store_true", help="1,000 children and 100,000 residents, not a tenth or less")
+    parser.add_argument(
+        "--full", action="store_true", help="1,000 or 2,000 children and 100,000 residents, not a tenth or less"
+    )
     parser.add_argument("--publish", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():

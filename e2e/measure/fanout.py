@@ -25,12 +25,12 @@ _OUTLASTS_ITS_POD = 50  # a narrower one may be over before the parent's first p
 def growth(bench: Bench) -> list[Figure]:
     wide = 1000 if bench.is_full else 100
     narrow = wide // 10
-    _declare(bench.ns)
+    declare(bench.ns)
     times: dict[int, list[float]] = {narrow: [], wide: []}
     for width in (narrow, wide, narrow):  # on both sides, in case the machine's speed drifts
         times[width].append(_fan_out(bench.ns, width))
         bench.await_quiet()
-    _declare(ns := bench.beside(), "Siblings")
+    declare(ns := bench.beside(), "Siblings")
     reusing, work = [_fan_out(ns, wide)], f"A {wide:,}-way fan-out"
     tenth = Target(0.1) if bench.is_full else None  # a narrow one is mostly the start of its 20 pods
     return [
@@ -45,11 +45,11 @@ def main() -> None:
     parser.add_argument("--reuse", choices=("None", "Siblings"), default="None", help="(default: %(default)s)")
     options = parser.parse_args()
     with Namespace(Api(), prefix="fanout") as ns:
-        _declare(ns, options.reuse)
+        declare(ns, options.reuse)
         _fan_out(ns, options.width)
 
 
-def _declare(ns: Namespace, reuse: str = "None") -> None:
+def declare(ns: Namespace, reuse: str = "None") -> None:
     ns.contract("square", SQUARE, worker={"reuse": reuse})
     ns.contract("parent", PARENT, delegates=("square",), worker={"idleTimeout": "1s"}).verdict()
 

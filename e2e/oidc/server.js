@@ -5,13 +5,14 @@ import https from "node:https";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
 
-const { issuer, host, port, tls, keys, clients, accounts } = JSON.parse(process.env.SETTINGS);
+const { issuer, host, port, tls, keys, clients, accounts, clientAuthMethods } = JSON.parse(process.env.SETTINGS);
 
 const PAGE = `<!doctype html><html lang="en"><title>Provider</title><link rel="icon" href="data:,">
 <form method="post"><label>Account <input name="account"></label> <button>Continue</button></form>`;
 
 const provider = new Provider(issuer, {
   clients,
+  ...(clientAuthMethods && { clientAuthMethods }),
   jwks: { keys },
   claims: { email: ["email", "email_verified"], groups: ["groups"] },
   features: { devInteractions: { enabled: false }, rpInitiatedLogout: { enabled: false } },

@@ -64,8 +64,13 @@ def throttles(world):
 
 
 @pytest.fixture
-async def http(world, kubernetes, wakeups, throttles):
-    backend = Backend(world.kernel, wakeups, kubernetes.client(), Cache(), lambda *_: asyncio.sleep(0))
+def cache():
+    return Cache()
+
+
+@pytest.fixture
+async def http(world, kubernetes, cache, wakeups, throttles):
+    backend = Backend(world.kernel, wakeups, kubernetes.client(), cache, lambda *_: asyncio.sleep(0))
     server = TestServer(application(backend, throttles))
     async with TestClient(server, headers={"Authorization": "Bearer ann"}) as client:
         yield client

@@ -8,7 +8,7 @@ import signal
 import socket
 import ssl
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 
 import aiohttp
 import pytest
@@ -94,15 +94,23 @@ async def upstream(tmp_path):
     await upstream.server.close()
 
 
-@pytest.fixture
-async def url(upstream):
+@asynccontextmanager
+async def serving(upstream):
     session, printed = Session(kubeconfig=upstream.kubeconfig, as_user="zoë"), asyncio.Queue()
     operator = await asyncio.to_thread(lambda: session.api)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        serving = asyncio.create_task(loopback.serve(listener, session.kubernetes, operator, printed.put_nowait))
-        yield URL(await printed.get())
-        serving.cancel()
-        await asyncio.wait([serving])
+        task = asyncio.create_task(loopback.serve(listener, session.kubernetes, operator, printed.put_nowait))
+        try:
+            yield URL(await printed.get())
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+@pytest.fixture
+async def url(upstream):
+    async with serving(upstream) as url:
+        yield url
 
 
 def new_browser():
@@ -328,3 +336,29 @@ async def test_it_opens_the_url_that_it_prints_and_ctrl_c_ends_it_quietly(upstre
             running.kill()
 
     assert (running.returncode, out, err.count(b"\n")) == (0, b"", 1)
+
+
+async def test_calls_go_through_the_proxy_that_the_kubeconfig_names(upstream, tmp_path):
+    heads = []
+
+    async def pipe(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(2**16):
+                writer.write(data)
+
+    async def tunnel(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        back, onward = await asyncio.open_connection("127.0.0.1", upstream.server.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, onward), pipe(back, writer))
+
+    with closing(await asyncio.start_server(tunnel, "127.0.0.1")) as proxy:
+        config = yaml.safe_load((tmp_path / "config").read_text())
+        config["clusters"][0]["cluster"]["proxy-url"] = f"http://u:p@127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        (tmp_path / "config").write_text(yaml.safe_dump(config))
+        async with serving(upstream) as url:
+            heads.clear()
+            async with entered(url) as call:
+                assert (await call("v1/user")).status == 200
+
+    assert b"Proxy-Authorization: Basic dTpw" in heads[0]

@@ -161,6 +161,26 @@ async def test_a_resident_is_idle_between_requests_and_each_has_its_own_timeline
     assert [list(await rows("chat", id))[1:] for id in (first, second)] == [[row["name"]] for row in below[:2]]
 
 
+async def test_requests_that_overlap_each_tell_their_own_story(world, rows):
+    async def chat(ctx, input):
+        if input == "hang":
+            await hang()
+        raise ValueError("no good")
+
+    await world.contract("chat", chat, failure={"escalate": True})
+    await world.start("chat", **RESIDENT)
+    failed = await world.send("chat", "fail")
+    await world.wait("2s")
+    busy = await world.send("chat", "hang")
+
+    found = [(await rows("chat", id))["chat"] for id in (failed, busy, None)]
+    assert [(row["reason"], row["waiting"], spans(row)) for row in found] == [
+        ("AwaitingDecision", 1, [("person", 0)]),
+        ("Working", 0, [("working", 0)]),
+        ("Working", 1, [("person", 0), ("working", 2)]),
+    ]
+
+
 async def test_work_of_an_earlier_release_has_no_spans(world, rows):
     await world.contract("nap", nap)
     await world.start("nap", input="1s")

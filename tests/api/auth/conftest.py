@@ -46,7 +46,7 @@ def provider():
 def own_provider():
     """Makes one that is not started yet."""
     made = []
-    yield lambda **settings: made.append(LocalProvider(**SETTINGS, **settings)) or made[-1]
+    yield lambda **settings: made.append(LocalProvider(**SETTINGS | settings)) or made[-1]
     for provider in made:
         provider.stop()
 

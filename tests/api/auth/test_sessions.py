@@ -12,7 +12,7 @@ from yarl import URL
 from procfab.api.auth import cookies, secrets
 from procfab.model import kinds
 from tests.support import certificates
-from tests.support.oidc import SECRET, tls_of
+from tests.support.oidc import SECRET, clients, tls_of
 from tests.support.world import NAMESPACE
 
 HOME = "https://example.com/agents"
@@ -241,6 +241,19 @@ async def test_a_public_client_needs_no_secret_and_scopes_can_be_chosen(replica)
     assert (await browser.begin()).query["scope"] == "openid email"
     await browser.sign_in()
     assert await browser.name() == "oidc:approver@example.com"
+
+
+async def test_a_provider_that_takes_the_secret_only_in_the_form_gets_it_there(replica, own_provider):
+    client = clients(HOME)[0] | {"token_endpoint_auth_method": "client_secret_post"}
+    (provider := own_provider(clients=[client], clientAuthMethods=["client_secret_post"])).start()
+    assert await Browser(await replica(issuer=provider.issuer)).sign_in() == f"{HOME}/ui/#/web/runs"
+
+
+@pytest.mark.parametrize(("data", "cause"), [({"clientSecret": "wrong"}, "invalid_client"), ({"a": "b"}, "no secret")])
+async def test_a_wrong_or_missing_client_secret_is_named_in_the_log(replica, add_secret, caplog, data, cause):
+    add_secret("mistaken", data)
+    assert await Browser(await replica(secret_name="mistaken")).sign_in() == failed("refused")
+    assert cause in caplog.text
 
 
 async def test_a_private_ca_is_trusted_only_if_the_secret_has_it(replica, own_provider, add_secret, tmp_path, caplog):

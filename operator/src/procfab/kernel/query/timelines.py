@@ -12,13 +12,13 @@ from procfab.kernel.txn import spans
 from procfab.kernel.txn.unit_of_work import UnitOfWork, only_reads
 from procfab.model.fields import Object
 from procfab.model.money import plain
-from procfab.model.reasons import Cause, Phase
-from procfab.model.records import Decision, Process, Request
+from procfab.model.reasons import Cause, Phase, Reason
+from procfab.model.records import Decision, MailboxEvent, Process, Request
 from procfab.model.status import Limits, Usage
 from procfab.rules import spans as rules
 from procfab.rules.spans import Span, SpanKind
 from procfab.store import overviews
-from procfab.store.filters import one_of
+from procfab.store.filters import SET, one_of
 
 MAX_REQUESTS = 32  # of one process, whose spans its row shows
 
@@ -99,17 +99,26 @@ def _facts(process: Process, parent: str | None, waiting: int, history: Sequence
 
 def _of_request(work: UnitOfWork, process: Process, request: Request) -> Object:
     report = reports.report_of(work, request, with_result=False)
-    is_under_way = report.phase is Phase.RUNNING
-    cause = process.cause if is_under_way else report.cause
+    decisions = work.tx.find(Decision, process=process.id, closed_at=None, request=request.id, order="position")
+    is_alone = report.phase is Phase.RUNNING and _is_alone(work, process, request)
+    cause = Cause(Reason.AWAITING_DECISION, decisions[0].summary) if decisions else report.cause
     return {
-        "progress": process.progress if is_under_way else None,
+        "progress": process.progress if is_alone else None,
         "attempts": request.attempts,
-        "waiting": work.tx.count(Decision, process=process.id, closed_at=None, request=request.id),
-        **_standing(report.phase, cause, request.usage, request.limits),
+        "waiting": len(decisions),
+        **_standing(report.phase, process.cause if is_alone else cause, request.usage, request.limits),
         **_times(
             request.created_at, request.finished_at, spans.parse(request.spans, request.created_at, request.started_at)
         ),
     }
+
+
+def _is_alone(work: UnitOfWork, process: Process, request: Request) -> bool:
+    """Whether what the process is doing can only be for this request, which has started."""
+    turn = work.tx.get(MailboxEvent, process.turn)
+    if turn:
+        return turn.request == request.id
+    return len(work.tx.ids(Request, process=process.id, finished_at=None, started_at=SET, limit=2)) == 1
 
 
 def _standing(phase: Phase, cause: Cause, usage: Usage, limits: Limits | None) -> Object:

@@ -13,7 +13,7 @@ PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist
 DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools console-tools test-tools up down local-model frameworks busybox oidc postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released generate dist fanout bench stress chaos fuzz
+.PHONY: help tools console-tools test-tools up down local-model frameworks busybox oidc postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released screenshot generate dist fanout bench stress chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -100,6 +100,9 @@ e2e-released: busybox postgres ## Run the released worker, CLI and operator besi
 	@$(CLUSTER)/released
 	$(IN_CLUSTER) pytest e2e/released.py -m "not disruptive" -n $(E2E_WORKERS)
 	$(IN_CLUSTER) pytest e2e/released.py -m disruptive
+
+screenshot: test-tools demo ## Take docs/console.png from the demo
+	$(IN_CLUSTER) python -m e2e.screenshot
 
 generate: tools ## Write the CRDs and the generated docs from the models
 	python -m procfab.generate

@@ -37,11 +37,12 @@ class Console:
         """Such as `#/web/runs`, or `/web/runs`."""
         self.page.goto(f"{self.page.url.partition('#')[0]}#{fragment.removeprefix('#')}")
 
-    def axe(self) -> None:
-        """The debugger evaluates axe, so the page's policy stays as it is."""
+    def axe(self, *rules: str) -> None:
+        """With these rules, or all. The debugger evaluates axe, so the page's policy stays as it is."""
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(f"() => {{ {_AXE.read_text()} }}")
-        violations = self.page.evaluate("axe.run({resultTypes: ['violations']}).then((all) => all.violations)")
+        options = {"resultTypes": ["violations"]} | ({"runOnly": list(rules)} if rules else {})
+        violations = self.page.evaluate("(options) => axe.run(options).then((all) => all.violations)", options)
         found = [
             f"{rule['id']} at {node['target']}: {node['html'][:200]}\n{node['failureSummary']}"
             for rule in violations

@@ -1,4 +1,4 @@
-"""What open consoles cost the operator while a wide run is live, and how soon that run's timeline arrives."""
+"""What open consoles cost the operator while a wide run is live, and how soon a browser shows that run."""
 
 import secrets
 import threading
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from e2e.harness import eventually
+from e2e.harness.browser import console
 from e2e.harness.callers import Application
 from e2e.harness.resources import FINAL
 from e2e.measure import fanout
@@ -16,6 +17,22 @@ from e2e.measure.bench import CPU, LONG, Bench
 from e2e.measure.figures import Figure, Target, figure
 
 _CONSOLES = 50
+_OPEN = """async ([address, width]) => {
+    const began = performance.now()
+    location.hash = address
+    do await new Promise(requestAnimationFrame)
+    while (!document.querySelector(`[aria-setsize="${width}"]`))
+    await new Promise(requestAnimationFrame)
+    return performance.now() - began
+}"""
+_SCROLL = """async () => {
+    const [tree, times] = [document.querySelector("[role=tree]"), []]
+    for (let top = 0; top < tree.scrollHeight; top += 200) {
+        tree.scrollTop = top
+        times.push(await new Promise(requestAnimationFrame))
+    }
+    return times.slice(1).map((time, index) => time - times[index])
+}"""
 
 
 def watching(bench: Bench) -> list[Figure]:
@@ -26,11 +43,14 @@ def watching(bench: Bench) -> list[Figure]:
         runs = [_run(bench, viewer, width, count) for count in (0, _CONSOLES, 0)]  # in case the speed drifts
         (_, before, _), (name, watched, seconds), (_, after, _) = runs
         times = [_time_to_ready(viewer, name, width + 1) for _ in range(bench.runs)]
+    paints, frames = _in_a_browser(bench, name, width)
     added, run = 100 * (watched - (before + after) / 2) / seconds, f"a run of {width:,} children"
     return [
         figure(f"Operator's CPU for {run}, in {_CONSOLES} consoles", "s", [watched], "in none", [before, after]),
         figure("What those consoles add", "% of a core", [added], target=Target(10, "value")),
         figure(f"The timeline of {run}, until `ready`", "ms", times, target=Target(500, "value")),
+        figure("The same, until Chromium has painted it", "ms", paints, target=Target(1000, "value")),
+        figure("A frame while that run is scrolled", "ms", frames, target=Target(20, "value")),
     ]
 
 
@@ -84,3 +104,15 @@ def _time_to_ready(viewer: Application, name: str, rows: int) -> float:
         elapsed = time.monotonic() - began
     assert seen == rows, f"the timeline has {seen} rows of {rows}"
     return elapsed * 1000
+
+
+def _in_a_browser(bench: Bench, name: str, width: int) -> tuple[list[float], list[float]]:
+    """Milliseconds from the list of runs to the painted tree, and for each frame of a scroll from top to bottom."""
+    with console(bench.ns) as ui:
+        paints = []
+        for _ in range(bench.runs):
+            ui.goto(f"/{bench.ns.name}/runs")
+            ui.page.get_by_role("link", name=name).wait_for()
+            time.sleep(1)
+            paints.append(ui.page.evaluate(_OPEN, [f"/{bench.ns.name}/runs/{name}", width]))
+        return paints, ui.page.evaluate(_SCROLL)

@@ -207,3 +207,11 @@ async def test_decisions_are_paged_from_either_end_and_fetched_by_id(world, call
     assert oldest[0].get("requestedBy") == {"open": "bob"}.get(state)
     for each in ("open", "decided"):
         assert await items(f"decisions?state={each}&id={oldest[3]['id']}") == oldest[3:4] * (each == state)
+
+
+async def test_one_request_is_listed_by_its_id(call, items, resident):
+    await resident(echo)
+    first, _ = [(await call("POST", MESSAGES, json=number))[1] for number in (1, 2)]
+
+    assert [each["input"] for each in await items(f"processes/chat/requests?id={first['id']}&values=true")] == [1]
+    assert (await call("GET", "processes/chat/requests?id=none"))[0] == 404

@@ -117,7 +117,7 @@ function Budgets({ contract: { limits = {}, dailyBudget = {}, dailyBudgetLeft = 
         <Fragment key={name}>
           <dt>{label(name)}</dt>
           <dd>
-            {show(name, value)} <span class="muted">a request</span>
+            {show(name, value)} <span class="muted">{name === "maxDepth" ? "levels" : "for each request"}</span>
           </dd>
         </Fragment>
       ))}

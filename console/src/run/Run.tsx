@@ -13,6 +13,7 @@ import { useRightsOver, useRunChanges, useScope } from "../shell/namespace.ts";
 import { count, dollars, sentence, spaced } from "../text/format.ts";
 import { linesOf, type Row, troubleIn } from "./family.ts";
 import { Process } from "./Process.tsx";
+import { REMEDIES } from "./remedies.ts";
 import { Timeline } from "./Timeline.tsx";
 import { type Family, useFamily } from "./useFamily.ts";
 
@@ -154,6 +155,7 @@ function Overview({ family, root, ...subject }: Subject & { family: Family; root
 
 function Trouble({ row, isChosen }: { row: Row; isChosen: boolean }) {
   const hasFailed = stateOf(row) === "failed";
+  const remedy = hasFailed && REMEDIES[row.reason];
   const what = row.waiting ? "waits for a person" : `${hasFailed ? "failed" : "is held up"}: ${spaced(row.reason)}`;
   return (
     <div class={`notice trouble ${hasFailed ? "failed" : "waiting"}`} role="status">
@@ -162,6 +164,11 @@ function Trouble({ row, isChosen }: { row: Row; isChosen: boolean }) {
           {row.name} {what}.
         </strong>{" "}
         {!row.waiting && <Message text={sentence(row.message)} />}
+        {remedy && (
+          <span class="remedy">
+            <Message text={remedy} />
+          </span>
+        )}
       </p>
       {!isChosen && (
         <button type="button" onClick={() => adjust({ process: row.name })}>

@@ -180,7 +180,7 @@ function Item({ line, at, axis, isChosen, isOpen }: ItemProps) {
       <span class="who" style={{ paddingLeft: `${14 * Math.min(depth, 10)}px` }}>
         <span class={children ? "twisty" : "leaf"}>{children > 0 && <Icon name="chevron" />}</span>
         <span class="tone" title={spaced(row.reason)}>
-          <Icon name={state} />
+          <Icon name={row.reason === "Queued" ? "queued" : state} />
         </span>
         <span class="clipped" title={row.name}>
           {row.name}

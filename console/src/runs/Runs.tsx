@@ -8,6 +8,7 @@ import { useScope } from "../shell/namespace.ts";
 import { count, plural, secondsOf, spaced } from "../text/format.ts";
 import { useRuns } from "./useRuns.ts";
 
+const CLI_HINT = / \(`procfab approve \S+`, or `deny`\)$/;
 const STATES = [["", "All"] as const, ...Object.entries(STATE_NAMES)];
 
 export function Runs() {
@@ -133,7 +134,7 @@ function Row({ run }: { run: Api["RunSummary"] }) {
         {run.waiting > 0 ? `Waits for ${plural(run.waiting, "decision")}` : spaced(cause.reason)}
         {run.state !== "succeeded" && (
           <div class="muted small clipped" title={cause.message}>
-            {(run.state === "active" && run.progress) || cause.message}
+            {(run.state === "active" && run.progress) || cause.message.replace(CLI_HINT, "")}
           </div>
         )}
       </td>

@@ -5,5 +5,4 @@ export const REMEDIES: Record<string, string> = {
   ReviewRejected: "Read its rejected answers and the reviewer's feedback. Then mend the task or the input, and retry.",
   ReviewFailed: "Choose its reviewer in the tree, to see why that failed.",
   InvalidInput: "Compare its input with the contract's schema, and start a new run.",
-  Denied: "A person refused it, or nobody decided in time. A retry asks again.",
 };

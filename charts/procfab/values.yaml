@@ -97,7 +97,7 @@ httpRoute:
 auth:
   # Lets the API take an OIDC provider's bearer tokens and, with externalURL, lets people sign in to the console.
   oidc:
-    # Exactly as the provider's tokens write it. Empty turns this off.
+    # Exactly as the provider's tokens write it. To turn this off, empty it and the next three.
     issuer: ""
     # Register <externalURL>/auth/callback as the client's redirect URI.
     clientID: ""

@@ -76,12 +76,14 @@ def test_an_ingress_and_a_route_take_their_host_and_path_from_the_url(url, path)
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        *(({"auth": {"oidc": OIDC | {"prefix": each}}}, "prefix") for each in ("", "sys", "system:", "system:oidc:")),
+        ({"auth": {"oidc": OIDC | {"prefix": ""}}}, "prefix"),
+        *(({"auth": {"oidc": OIDC | {"prefix": each}}}, "prefix.*own names") for each in ("s", "system:", "system:a:")),
         ({"auth": {"oidc": OIDC | {"issuer": "http://id.example.com"}}}, "issuer"),
         ({"auth": {"oidc": OIDC | {"sessionLifetime": "31d"}}}, "sessionLifetime"),
         ({"auth": {"oidc": {"issuer": OIDC["issuer"]}}}, "clientID"),
-        ({"auth": {"oidc": {"clientID": "console"}}}, "issuer"),
-        *(({"externalURL": each}, "externalURL") for each in ("example.com", f"{URL}?a", f"{URL}..", "http://a/ui")),
+        ({"auth": {"oidc": {"clientID": "console"}}}, "issuer.*to turn sign-in off"),
+        *(({"externalURL": each}, "externalURL") for each in ("example.com", f"{URL}?a", f"{URL}..")),
+        *(({"externalURL": f"http://a/{each}"}, "externalURL cannot begin") for each in ("ui/", "v1", "auth/a")),
         ({"ingress": {"enabled": True}}, "externalURL"),
         ({"httpRoute": GATEWAY, "externalURL": "https://192.0.2.1"}, "DNS name"),
         ({"httpRoute": {"enabled": True}, "externalURL": URL}, "parentRefs"),

@@ -7,11 +7,17 @@ namespace: {{ quote .Release.Namespace }}
 namespaces: {{ toJson .Values.namespaces }}
 kernelUrl: {{ include "procfab.scheme" . }}://{{ include "procfab.name" . }}.{{ .Release.Namespace }}.svc:{{ $ports.service.worker }}
 {{- with .Values.externalURL }}
+{{- if regexMatch "^https?://[^/]+/(ui|v1|auth|openapi[.]json)(/|$)" . }}
+{{- fail "the path of externalURL cannot begin with /ui, /v1, /auth or /openapi.json, which the operator adds itself; leave it out, or choose another" }}
+{{- end }}
 externalUrl: {{ trimSuffix "/" . | quote }}
 {{- end }}
 {{- with (.Values.auth).oidc }}
 {{- if or .issuer .clientID .secretName .audience }}
-{{- if not (and .issuer .clientID) }}{{ fail "auth.oidc needs both issuer and clientID" }}{{ end }}
+{{- if not (and .issuer .clientID) }}{{ fail "auth.oidc needs both issuer and clientID; to turn sign-in off, empty secretName and audience as well as those" }}{{ end }}
+{{- if and .prefix (or (hasPrefix "system:" .prefix) (hasPrefix .prefix "system:")) }}
+{{- fail "auth.oidc.prefix could give people Kubernetes' own names, which begin with system:; choose another, such as oidc:" }}
+{{- end }}
 oidc:
   {{- range $key, $value := . }}
   {{- if $value }}

@@ -105,13 +105,15 @@ def test_a_run_opens_at_its_deepest_failure_shows_the_record_as_text_and_is_retr
     ns.contract("editor", FAN_OUT, delegates=("publish",))
     budget = {"budget": {"tokens": 500_000}}
     boss = ns.contract("boss", FAN_OUT, delegates=("clerk", "editor"), constraints=budget)
-    boss.run([["clerk", "How many?"], ["editor", [["publish", MARKUP]]]], name="nightly").reaches("Failed")
+    boss.run([["clerk", "How many?"], ["editor", [["publish", MARKUP]]]], name="nightly")
 
     with console(ns, viewport=(1440, 900)) as ui:
         page = ui.page
         page.get_by_role("link", name="nightly").click()
         rows, panel = page.get_by_role("treeitem"), page.get_by_role("tabpanel")
         expect(rows).to_contain_text(["nightly", "clerk-", "editor-", "publish-"])
+        expect(page.get_by_role("treeitem", selected=True)).to_contain_text("publish-")
+        page.reload()  # it was opened while it ran
         expect(page.get_by_role("treeitem", selected=True)).to_contain_text("publish-")
         expect(page.locator(".trouble")).to_contain_text(re.compile("KeyError.*Read its logs"))
         for kind in ("starting", "model", "tool"):
@@ -302,6 +304,7 @@ def test_a_chat_streams_its_answer_and_its_cost_shows_against_the_quota(ns):
         page.reload()
         expect(page.get_by_role("log")).to_contain_text(re.compile(r"Hi!.*welcome.*110 tokens · \$0\.12"))
         look(ui, "chat")
+        chat = page.url
         page.get_by_role("link", name="Details").click()
         page.get_by_role("tab", name="Input and result").click()
         expect(page.get_by_role("tabpanel")).to_contain_text(re.compile("Hi!.*welcome"))
@@ -315,6 +318,12 @@ def test_a_chat_streams_its_answer_and_its_cost_shows_against_the_quota(ns):
         look(ui, "spend")
         button(page, "Tokens").click()
         expect(page.get_by_role("region", name="By model")).to_contain_text(f"{model}110")
+
+        page.goto(chat)
+        expect(button(page, "Send")).to_be_visible()
+        Process(ns, chat.rpartition("/")[2]).delete()
+        expect(page.get_by_text("Not found")).to_be_visible()
+        assert all("404" in error for error in ui.take_errors())
 
 
 def test_a_viewer_gets_no_other_namespace_and_no_action(api, ns):
@@ -332,6 +341,10 @@ def test_a_viewer_gets_no_other_namespace_and_no_action(api, ns):
         ui.goto(f"/{ns.name}/contracts/asking")
         expect(button(page, "Copy as CLI")).to_be_visible()
         expect(button(page, "Start")).to_have_count(0)
+        ui.goto(f"/{ns.name}/approvals")
+        expect(page.get_by_role("article")).to_contain_text("Go on?")
+        Cli(ns)("deny", "held")
+        expect(page.get_by_role("article")).to_contain_text("Denied by")
         ui.goto(f"/{other.name}/runs")
         expect(page.get_by_text("You may not see this")).to_be_visible()
         look(ui, "forbidden")

@@ -37,7 +37,10 @@ export function Outcome({ decision: { outcome } }: { decision: Shown }) {
 export function Decision({ decision, isClosed }: { decision: Shown; isClosed?: boolean }) {
   const { namespace } = useScope();
   const [given, setGiven] = useState<Shown>();
-  const { kind, process, root = process, contract, requestedBy, expiresAt, verdict } = { ...decision, ...given };
+  const path = route(namespace, ["decisions"], { state: "decided", id: decision.id });
+  const recorded = useGet<Api["DecisionList"]>(isClosed && !given && !decision.outcome ? path : null).data?.items[0];
+  const latest = { ...decision, ...recorded, ...given };
+  const { kind, process, root = process, contract, requestedBy, expiresAt, verdict } = latest;
   const isOpen = !isClosed && !given;
   const title = revealed(titleOf(decision));
   return (
@@ -47,12 +50,11 @@ export function Decision({ decision, isClosed }: { decision: Shown; isClosed?: b
         <span class="muted small">
           asked <Ago time={decision.createdAt} />
         </span>
-        {isOpen && expiresAt ? (
+        {!isOpen && <Outcome decision={latest} />}
+        {isOpen && expiresAt && (
           <span class="tone small">
             expires <Ago time={expiresAt} />
           </span>
-        ) : (
-          <Outcome decision={given ?? decision} />
         )}
       </div>
       <h2>{title}</h2>
@@ -73,7 +75,7 @@ export function Decision({ decision, isClosed }: { decision: Shown; isClosed?: b
       <Subject decision={decision} />
       <Form decision={decision} isOpen={isOpen} onDecided={setGiven} />
       <p class={isOpen ? "unseen" : "verdict"} role="status">
-        {!isOpen && sentence(verdict ?? "someone else has decided this, or nothing waits for it any more.")}
+        {!isOpen && sentence(verdict ?? "nothing waits for this any more.")}
       </p>
     </article>
   );

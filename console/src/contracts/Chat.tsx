@@ -18,15 +18,15 @@ import { useInput } from "./Input.tsx";
 export function Chat({ name }: { name: string }) {
   useTitle(`Chat with ${name}`);
   const { namespace, may, feed } = useScope();
-  const process = useGet<Api["Process"]>(route(namespace, ["processes", name]));
+  const process = useGet<Api["Process"]>(route(namespace, ["processes", name]), feed.gaps.value);
   const contractPath = process.data && may.contracts && route(namespace, ["contracts", process.data.contract]);
   const contract = useGet<Api["Contract"]>(contractPath || null);
   const query = { order: "newest", values: true };
   const requests = useList<Api["Request"]>(namespace, ["processes", name, "requests"], query, 20, feed.gaps.value);
-  useRunChanges(({ items }) => {
+  useRunChanges(({ items, removed }) => {
     const run = items.find((each) => each.name === name);
     if (run) requests.reload();
-    if (run && hasEnded(run.phase)) process.reload();
+    if (run ? hasEnded(run.phase) : removed.includes(name)) process.reload();
   });
   return (
     <Await loaded={process} heading={name}>

@@ -72,16 +72,19 @@ export function Section({ title, children }: { title: string; children: Componen
 
 function Terms({ contract }: Props) {
   const { namespace } = useScope();
-  const { task, capabilities, reach = [], outputSchema } = contract;
+  const { task, capabilities, reach = [], inputSchema, outputSchema } = contract;
   return (
     <div class="stack">
       <Section title="Task">
         <Value value={task} isProse />
-        {outputSchema && (
-          <details>
-            <summary class="label">The schema of its answer</summary>
-            <Json value={outputSchema} />
-          </details>
+        {Object.entries({ input: inputSchema, answer: outputSchema }).map(
+          ([name, schema]) =>
+            schema && (
+              <details key={name}>
+                <summary class="label">The schema of its {name}</summary>
+                <Json value={schema} />
+              </details>
+            ),
         )}
       </Section>
       <Section title="May touch">

@@ -5,7 +5,10 @@ import { Segments } from "../parts/Controls.tsx";
 import { pretty, wordsOf } from "../text/json.ts";
 import { type Faults, type Field, formOf, read, type Typed } from "./form.ts";
 
-const HINTS: Partial<Record<Field["kind"], string>> = { lines: "One on each line.", json: "As JSON." };
+const HINTS: Partial<Record<Field["kind"], string>> = {
+  lines: "One on each line.",
+  json: "As JSON, with text in quotes.",
+};
 
 interface Input {
   fields: ComponentChildren;

@@ -8,13 +8,16 @@ const quoted = (text: string): string => `'${text.replace(/['\\]/g, (found) => `
 export const asCommand = (namespace: string, contract: string, input: string): string =>
   `procfab -n ${namespace} run ${contract} --input=${quoted(revealed(input))}`;
 
+const withEveryDigit = (_: string, value: unknown, { source = "" }: { source?: string } = {}): unknown =>
+  /^-?\d+$/.test(source) ? BigInt(source) : value;
+
 /** Kubernetes reads YAML 1.1, in which `no` and `on` are not strings. */
 export function asManifest(namespace: string, contract: string, input: string): string {
   const manifest = {
     apiVersion: "procfab.dev/v1alpha1",
     kind: "AgentProcess",
     metadata: { generateName: `${contract.slice(0, 50)}-`, namespace },
-    spec: { contract, input: JSON.parse(input) },
+    spec: { contract, input: JSON.parse(input, withEveryDigit) },
   };
   return `# kubectl create -f -\n${stringify(manifest, { compat: "yaml-1.1" })}`;
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { asManifest } from "./commands.ts";
 import { formOf, read } from "./form.ts";
 
 const object = (properties, ...required) => ({ type: "object", properties, required });
@@ -34,6 +35,7 @@ for (const [what, schema, typed, expected] of [
   ],
   ["an untouched optional group is left out", nested, {}, "{}"],
   ["a touched group needs its fields", nested, { "a.c": "x" }, "This is required."],
+  ["a name that is only required has a field", { type: "object", required: ["a"] }, { a: '"x"' }, '{"a":"x"}'],
   ["any other shape is JSON", object({ a: { type: "array" } }), { a: "[1, {}]" }, '{"a":[1,{}]}'],
   ["any name is a name", JSON.parse('{"properties":{"__proto__":{}}}'), { ["__proto__"]: "1" }, '{"__proto__":1}'],
 ]) {
@@ -44,4 +46,9 @@ test("a schema that refers to itself gives a form of bounded size", () => {
   const properties = Object.fromEntries([..."abcdefghij"].map((name) => [name, { $ref: "#/$defs/node" }]));
   const size = (field) => field.fields.reduce((sum, each) => sum + size(each), 1);
   assert.equal(size(formOf({ $ref: "#/$defs/node", $defs: { node: object(properties) } }, "Input")), 101);
+});
+
+test("a manifest keeps every digit", () => {
+  const manifest = asManifest("web", "pay", '{"account":9007199254740993,"rate":0.5,"code":"12"}');
+  assert.match(manifest, /account: 9007199254740993\n +rate: 0.5\n +code: "12"/);
 });

@@ -26,13 +26,15 @@ export function formOf(root: unknown, label: string): Field {
   let room = MAX_FIELDS;
   const build = (given: unknown, path: string[], isRequired: boolean): Field => {
     const schema = resolved(given, root);
-    const properties = Object.entries(isObject(schema.properties) ? schema.properties : {});
+    const required = listOf(schema.required);
+    const declared = isObject(schema.properties) ? schema.properties : {};
+    const undeclared = required.map(String).filter((name) => !Object.hasOwn(declared, name));
+    const properties = [...Object.entries(declared), ...undeclared.map((name) => [name, {}] as const)];
     const options =
       schema.type === "boolean" ? [true, false] : "const" in schema ? [schema.const] : listOf(schema.enum);
     const isGroup = !options.length && properties.length > 0 && properties.length <= room && path.length < MAX_DEPTH;
     room -= isGroup ? properties.length : 0;
     const kind = isGroup ? "group" : options.length ? "choice" : root ? kindOf(schema, root) : "text";
-    const required = listOf(schema.required);
     return {
       id: JSON.stringify(path),
       name: path.at(-1) ?? "",

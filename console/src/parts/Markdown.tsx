@@ -2,7 +2,7 @@
 import { Lexer, type MarkedToken, type Token } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import { isWebAddress } from "../text/urls.ts";
+import { isWebAddress, linkText } from "../text/urls.ts";
 
 // The lexer recurses, and its time grows faster than its input on runs of these marks.
 const MAX_LENGTH = 30_000;
@@ -72,11 +72,10 @@ function node(token: MarkedToken): ComponentChildren {
   }
 }
 
-/** Its words cannot hide where it leads. */
 function link(address: string, words: string): ComponentChildren {
   return (
     <a href={address} target="_blank" rel="noopener noreferrer">
-      {words === address ? address : `${words} (${new URL(address).host})`}
+      {linkText(address, words)}
     </a>
   );
 }

@@ -28,11 +28,12 @@ interface Subject {
 
 export function Run({ name }: { name: string }) {
   useTitle(name);
-  const { namespace } = useScope();
-  const process = useGet<Api["Process"]>(route(namespace, ["processes", name]));
+  const { namespace, feed } = useScope();
+  const gaps = feed.gaps.value;
+  const process = useGet<Api["Process"]>(route(namespace, ["processes", name]), gaps);
   const isResident = process.data && !process.data.parent && process.data.type !== "Ephemeral";
   const path = route(namespace, ["processes", name, "requests"], { order: "newest", limit: 50 });
-  const requests = useGet<Api["RequestList"]>(isResident ? path : null);
+  const requests = useGet<Api["RequestList"]>(isResident ? path : null, gaps);
   useRunChanges(({ items }) => {
     if (!items.some((run) => run.name === name)) return;
     requests.reload();
@@ -78,7 +79,9 @@ function Overview({ family, root, ...subject }: Subject & { family: Family; root
   const { process, requests, request } = subject;
   const lines = useMemo(() => linesOf(family.rows, root.name), [family]);
   const trouble = useMemo(() => troubleIn(lines), [lines]);
-  const [opensAt] = useState(trouble?.name);
+  // While the run is open the choice stays, so that a card never changes under an approver's finger.
+  const [atFirst] = useState(trouble?.name);
+  const opensAt = hasEnded(root.phase) ? trouble?.name : atFirst;
   const chosen = family.rows.get(place.value.query.process ?? opensAt ?? "") ?? root;
   const states = Map.groupBy(lines, ({ row }) => stateOf(row));
   const state = states.has("waiting") ? "waiting" : stateOf(root);

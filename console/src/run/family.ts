@@ -78,5 +78,5 @@ const STEPS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 30
 /** Round times from the start, at most six. */
 export function ticksFor(seconds: number): number[] {
   const step = [...STEPS, 43200].find((each) => 6 * each >= seconds) ?? Math.ceil(seconds / 6 / 86400) * 86400;
-  return [0, 1, 2, 3, 4, 5].map((index) => index * step).filter((time) => time <= 0.92 * seconds);
+  return [0, 1, 2, 3, 4, 5].map((index) => index * step).filter((time) => time <= 0.85 * seconds);
 }

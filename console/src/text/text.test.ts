@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bytes, dollars, duration, quantity, relative, spaced } from "./format.ts";
 import { parse, pretty, revealed } from "./json.ts";
-import { isWebAddress } from "./urls.ts";
+import { isWebAddress, linkText } from "./urls.ts";
 
 test("numbers are shown as they were written", () => {
   for (const number of ["9007199254740993", "1.0", "1e400", "-0", "0.10", "12"]) {
@@ -29,4 +29,10 @@ test("amounts read well at every size", () => {
   assert.deepEqual([0, 1536, 2 ** 30].map(bytes), ["0 B", "1.5 KiB", "1 GiB"]);
   assert.deepEqual([relative(0, 2), relative(0, 130), relative(7300, 0)], ["just now", "2m ago", "in 2h"]);
   assert.deepEqual(["AwaitingDecision", "OOMKilled"].map(spaced), ["Awaiting decision", "OOMKilled"]);
+});
+
+test("a bare address names its host, if it seems to lead elsewhere", () => {
+  const shown = (address) => linkText(address, address).replace(address, "");
+  const addresses = ["https://example.com", "https://example.com@example.org/", "https://ex\u0430mple.com/"];
+  assert.deepEqual(addresses.map(shown), ["", " (example.org)", " (xn--exmple-4nf.com)"]);
 });

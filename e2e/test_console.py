@@ -191,7 +191,7 @@ def test_an_approver_decides_on_a_phone_and_sees_the_exact_arguments(ns):
     script = """
         async def on_input(ctx, input):
             size = await ctx.escalate("Which size?", options=["small", "large"])
-            payment = {"account": 9007199254740993, "rate": 1.0, "to": "shop\\u202eevil"}
+            payment = {"account": 9007199254740993, "rate": 1.0, "memo": "x " * 2100, "to": "shop\\u202eevil"}
             exits = [(await ctx.gather([await ctx.spawn("pay", payment)]))[0] for _ in range(2)]
             return [size, *(exit.reason for exit in exits)]
     """

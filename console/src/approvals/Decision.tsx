@@ -91,7 +91,7 @@ function Subject({ decision: { kind, subject, subjectDigest, question } }: { dec
   const part = { tool: "arguments", delegate: "input", failure: undefined, budget: undefined }[kind];
   return (
     <Labelled label={part ? `Exact ${part}` : "Details"}>
-      <Json value={part ? subject[part] : subject} />
+      <Json value={part ? subject[part] : subject} isWhole={!!part} />
     </Labelled>
   );
 }
@@ -169,7 +169,7 @@ function Form({ decision, isOpen, onDecided }: FormProps) {
 export function Waiting({ process, version, isOwnOnly }: { process: string; version: unknown; isOwnOnly?: boolean }) {
   const { namespace } = useScope();
   const open = useGet<Api["DecisionList"]>(
-    route(namespace, ["processes", process, "decisions"], { limit: 20 }),
+    route(namespace, ["processes", process, "decisions"], { limit: 200 }),
     version,
   );
   const shown = open.data?.items.filter((decision) => !isOwnOnly || decision.process === process);

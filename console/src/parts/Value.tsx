@@ -21,8 +21,10 @@ export function Value({ value, isProse }: { value: unknown; isProse?: boolean })
   );
 }
 
-export function Json({ value }: { value: unknown }) {
+/** `isWhole` is for what a person approves, of which no part may hide behind a button. */
+export function Json({ value, isWhole }: { value: unknown; isWhole?: boolean }) {
   const text = useMemo(() => pretty(value), [value]);
+  if (isWhole) return <pre class="value">{coloured(text)}</pre>;
   return <Clipped text={text}>{(shown) => <pre class="value">{coloured(shown)}</pre>}</Clipped>;
 }
 

@@ -1,5 +1,5 @@
 // The chosen process of a run.
-import { call, route } from "../api/client.ts";
+import { get, route } from "../api/client.ts";
 import { useAction, useGet } from "../api/hooks.ts";
 import type { Api } from "../api/types.ts";
 import { Waiting } from "../approvals/Decision.tsx";
@@ -122,8 +122,10 @@ export function Result({ request }: { request: Api["Request"] }) {
   const { namespace } = useScope();
   const saving = useAction();
   const save = async () => {
-    const response = await call(route(namespace, ["processes", request.process, "requests", request.id]));
-    const address = URL.createObjectURL(new Blob([await response.blob()], { type: "application/octet-stream" }));
+    const { result } = await get<Api["Request"]>(
+      route(namespace, ["processes", request.process, "requests", request.id]),
+    );
+    const address = URL.createObjectURL(new Blob([JSON.stringify(result)], { type: "application/octet-stream" }));
     Object.assign(document.createElement("a"), { href: address, download: `${request.process}.json` }).click();
     URL.revokeObjectURL(address);
   };

@@ -7,7 +7,7 @@ from e2e.harness.browser import console
 
 
 def main() -> None:
-    with Namespace(Api(), standing="procfab-demo") as ns, console(ns, viewport=(1360, 640)) as ui:
+    with Namespace(Api(), standing="procfab-demo") as ns, console(ns, viewport=(1360, 700)) as ui:
         page = ui.page
         page.get_by_role("link", name="coordinator").click()
         page.get_by_role("treeitem").filter(has_text="diagnose-").last.click()

@@ -42,6 +42,7 @@ def test_rights_in_one_namespace_open_no_route_in_another(api, ns, api_address):
         (method.upper(), re.sub(r"\{\w+\}", "thing", path.replace("{namespace}", ns.name)))
         for path, operations in document["paths"].items()
         for method in operations
+        if "{namespace}" in path and not path.endswith("/permissions")
     ]
     viewer = Application(ns, api_address, "viewer")
     with Namespace(api) as elsewhere:
@@ -49,6 +50,8 @@ def test_rights_in_one_namespace_open_no_route_in_another(api, ns, api_address):
 
         assert stranger.get("processes").json == {"items": []}
         assert {stranger.call(*call, b"").status for call in calls} == {403}
+        assert ns.name not in stranger.get("/v1/namespaces").text
+        assert set(stranger.get(f"/v1/namespaces/{ns.name}/permissions").json.values()) == {False}
         assert {stranger.call(*call, b"", Authorization="").status for call in calls} == {401}
         assert stranger.get("/openapi.json", Authorization="").json == document
     assert {viewer.call(*call, b"").status for call in calls if call[0] != "GET"} == {403}

@@ -55,7 +55,7 @@ def test_rights_in_one_namespace_open_no_route_in_another(api, ns, api_address):
         assert {stranger.call(*call, b"", Authorization="").status for call in calls} == {401}
         assert stranger.get("/openapi.json", Authorization="").json == document
     assert {viewer.call(*call, b"").status for call in calls if call[0] != "GET"} == {403}
-    refused = [path for method, path in calls if method == "GET" and viewer.get(path).status == 403]
+    refused = [path for method, path in calls if method == "GET" and viewer.status_of(path) == 403]
     assert [path.rpartition("/")[2] for path in refused] == ["transcript", "installation"]  # each has its own right
     assert [process["metadata"]["name"] for process in ns.list("AgentProcess")] == ["thing"]
 

@@ -79,6 +79,11 @@ class Application:
         with self._open(method, path, body, headers) as response:
             return Answer(response.status, response.headers, response.read().decode())
 
+    def status_of(self, path: str) -> int:
+        """It does not wait for the body, which may be a stream."""
+        with self._open("GET", path, None, {}) as response:
+            return response.status
+
     def events(self, path: str, **headers: str) -> Iterator[dict[str, Any]]:
         with self._open("GET", path, None, headers) as response:
             assert (response.status, response.headers["Content-Type"]) == (200, "text/event-stream")

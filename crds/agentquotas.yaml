@@ -176,7 +176,7 @@ spec:
                     type: integer
                   storage:
                     type: string
-                    description: Bytes in the store, as a quantity, once they have been measured.
+                    description: Bytes in the store and in files, as a quantity, once they have been measured.
                 required:
                 - monthly
                 - daily

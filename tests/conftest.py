@@ -3,7 +3,13 @@ import pytest
 from tests.support.databases import KINDS
 
 # The other kernel tests run on PostgreSQL too, and the agent on every provider's profile, but only in `make test-full`.
-ALWAYS_ON_POSTGRES = {"test_invariants.py", "test_mailbox.py", "test_retention.py", "test_specialists.py"}
+ALWAYS_ON_POSTGRES = {
+    "test_files.py",
+    "test_invariants.py",
+    "test_mailbox.py",
+    "test_retention.py",
+    "test_specialists.py",
+}
 SELDOM_RUN_PROFILES = ("azure", "deepseek", "mistral", "openrouter", "vllm", "ollama")
 
 

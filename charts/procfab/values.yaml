@@ -71,6 +71,22 @@ store:
     # The most connections that each replica opens for transactions. It has one more, which listens.
     connections: 10
 
+# Where the bytes of files go. By default they lie beside a SQLite store, and may fill half of its volume.
+files:
+  # Gives them a claim of their own, such as 50Gi. It serves one replica. Uninstalling keeps it.
+  size: ""
+  storageClassName: ""
+  # A bucket, which several replicas need. New files go there, and older ones are still read from their volume.
+  s3:
+    bucket: ""
+    # Put before each object's name. No two releases may share a bucket and a prefix.
+    prefix: ""
+    region: ""
+    # For a server other than AWS's, such as http://seaweedfs.storage:8333.
+    endpoint: ""
+    # A Secret in the release's namespace with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Empty uses the pod's identity.
+    secretName: ""
+
 tls:
   # A kubernetes.io/tls Secret in the release's namespace. With one, the API and the worker port speak only TLS.
   # Its certificate must be for <service>.<namespace>.svc. Workers trust its ca.crt, or else the certificate itself.
@@ -213,6 +229,8 @@ limits:
   # The bodies and values that open calls hold, in all. One namespace gets up to two thirds. A call that finds no room
   # waits for 10 s, and then gets a 429. Raise the memory limit by twice what you add here.
   bodyMemory: 192Mi
+  # The largest file, up to 50Gi.
+  fileSize: 5Gi
 
 retention:
   # How long finished children stay after the request of their root ends.

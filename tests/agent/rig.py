@@ -18,6 +18,7 @@ from procfab.kernel.worker.meter import Meter
 from procfab.model.kinds import MODEL_ENDPOINT
 from procfab.model.records import OutputChunk
 from procfab_worker.gateway.client import HttpGateway
+from tests.support.files import serving_files
 from tests.support.world import World
 from tests.tools.rig import Admin, Hosted
 from tests.worker.loopback import reserved_port
@@ -56,6 +57,7 @@ class Rig:
         async with AsyncExitStack() as stack:
             self = cls(folder, stack)
             stack.push_async_callback(self.world.close)
+            await stack.enter_async_context(serving_files(self.world, folder))
             await stack.enter_async_context(self.provider.serving())
             self._servers = await stack.enter_async_context(aclosing(Servers(self.admin.catalogue)))
             self._runner = await stack.enter_async_context(

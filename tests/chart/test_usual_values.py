@@ -7,8 +7,8 @@ import pytest
 from procfab.kube import manifests
 from procfab.model import kinds
 from procfab.model.contract import ContractSpec
+from procfab.model.quantities import amount
 from procfab.model.records import Pod
-from procfab.rules.resources import amount
 from tests.support.chart import CHART, ROOT, Refused, of_kind, pod, render, settings
 
 DIGEST = f"sha256:{'a' * 64}"

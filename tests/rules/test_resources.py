@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import pytest
 
+from procfab.model.quantities import amount
 from procfab.model.worker import Resources
-from procfab.rules.resources import amount, of_worker, within
+from procfab.rules.resources import of_worker, within
 
 CHARTS = Resources(requests={"cpu": "10m", "memory": "32Mi"}, limits={"cpu": "1", "memory": "256Mi"})
 COMMAND = Resources(requests={"cpu": "100m", "memory": "64Mi"}, limits={"cpu": "400m", "memory": "128Mi"})

@@ -15,7 +15,7 @@ import pytest
 from procfab.model.records import Payload, SpendBucket
 from procfab.store import archive, backup, bridge, schema
 from procfab.store.connection import StoreBusy, StoreError
-from tests.support.databases import KINDS, SqliteDatabase, back_up, restore
+from tests.support.databases import KINDS, SqliteDatabase, back_up, blobs_of, restore
 from tests.support.settings import SETTINGS
 from tests.support.stores import add, ids, run
 
@@ -195,7 +195,7 @@ async def test_no_operator_opens_a_store_while_it_is_being_restored(database, sa
                     database.open()
             return line
 
-    await backup.restore(database.settings, archive.Reader(Slow(saved)), replace=False)
+    await backup.restore(database.settings, archive.Reader(Slow(saved)), blobs_of(database), replace=False)
 
 
 async def test_a_file_that_can_no_longer_be_read_is_replaced_only_when_told(saved, tmp_path_factory):
@@ -218,7 +218,7 @@ async def test_memory_does_not_grow_with_the_store(make_database, tmp_path):
         with (tmp_path / "backup").open("w+b") as file:
             await backup.back_up(source.settings, file)
             file.seek(0)
-            await backup.restore(target.settings, archive.Reader(file), replace=False)
+            await backup.restore(target.settings, archive.Reader(file), blobs_of(target), replace=False)
         assert tracemalloc.get_traced_memory()[1] < 2**23
     finally:
         tracemalloc.stop()

@@ -6,7 +6,8 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from procfab.model.settings import StoreSettings
+from procfab.blobs.places import Blobs
+from procfab.model.settings import FileSettings, StoreSettings
 from procfab.store import archive, backup
 from procfab.store.connection import StoreBusy
 from procfab.store.postgres import PostgresStore, prepare
@@ -68,17 +69,22 @@ class PostgresDatabase:
         return self.sql("".join(rows)) or None
 
 
-async def back_up(database):
-    await backup.back_up(database.settings, file := io.BytesIO())
+def blobs_of(database, **files):
+    return Blobs(FileSettings(**files), database.settings)
+
+
+async def back_up(database, **files):
+    await backup.back_up(database.settings, file := io.BytesIO(), blobs_of(database, **files))
     return file.getvalue()
 
 
-async def restore(database, data, replace=False):
+async def restore(database, data, replace=False, **files):
     """It waits, as the command does: the server takes a moment to notice that a store was closed."""
     async with asyncio.timeout(60):
         while True:
             try:
-                return await backup.restore(database.settings, archive.Reader(io.BytesIO(data)), replace=replace)
+                reader, blobs = archive.Reader(io.BytesIO(data)), blobs_of(database, **files)
+                return await backup.restore(database.settings, reader, blobs, replace=replace)
             except StoreBusy:
                 await asyncio.sleep(0.02)
 

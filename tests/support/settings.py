@@ -7,6 +7,7 @@ SETTINGS = {
     "kernelUrl": "http://procfab.procfab-system.svc:8081",
     "logLevel": "info",
     "store": {"path": "/var/lib/procfab/store.db"},
+    "files": {},
     "worker": {
         "image": "worker:test",
         "imagePullPolicy": "IfNotPresent",

@@ -153,7 +153,7 @@ class World:
 
     @classmethod
     def at(cls, path, **changes):
-        return cls(SqliteStore(path, durable=False), **changes)
+        return cls(SqliteStore(path, durable=False), **{"files": {"path": path.parent}} | changes)
 
     async def close(self):
         for pod in self.pods.values():

@@ -45,8 +45,26 @@ store:
   {{- end }}
   {{- else }}
   path: /var/lib/procfab/store.db
+  {{- if not .Values.store.existingClaim }}
+  size: {{ toJson .Values.store.size }}
+  {{- end }}
   {{- end }}
   maintenance: {{ .Values.store.maintenance | default false }}
+{{- if or (.Values.files).size ((.Values.files).s3).bucket }}
+files:
+  {{- with .Values.files.size }}
+  path: /var/lib/procfab-files
+  size: {{ toJson . }}
+  {{- end }}
+  {{- if (.Values.files.s3).bucket }}
+  s3:
+    {{- range $key, $value := omit .Values.files.s3 "secretName" }}
+    {{- if $value }}
+    {{ $key }}: {{ toJson $value }}
+    {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 worker:
   image: {{ include "procfab.image" (list . .Values.worker.image) | quote }}
   imagePullPolicy: {{ .Values.worker.image.pullPolicy }}

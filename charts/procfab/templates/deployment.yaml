@@ -2,13 +2,21 @@
 {{- $isShared := (.Values.store.postgres).secret -}}
 {{- $replicas := int (include "procfab.replicas" .) -}}
 {{- $ports := (include "procfab.ports" . | fromJson).pod -}}
+{{- $hasClaim := (.Values.files).size -}}
+{{- $s3 := (.Values.files).s3 | default dict -}}
 {{- range .Values.extraVolumes }}
-{{- if has .name (list "config" "store" "tmp" "tls") }}
+{{- if or (has .name (list "config" "store" "tmp" "tls")) (and $hasClaim (eq .name "files")) }}
 {{- fail (printf "extraVolumes: the chart has a volume named %q; choose another name" .name) }}
 {{- end }}
 {{- end -}}
 {{- if and (gt $replicas 1) (not $isShared) }}
 {{- fail (printf "replicas is %d, but a SQLite store serves only one; name a PostgreSQL Secret in store.postgres.secret, or set replicas to 1" $replicas) }}
+{{- end }}
+{{- if and (gt $replicas 1) $hasClaim }}
+{{- fail (printf "replicas is %d, but the claim of files.size serves only one; name a bucket in files.s3, and unset files.size" $replicas) }}
+{{- end }}
+{{- if and (not $s3.bucket) (or $s3.prefix $s3.region $s3.endpoint $s3.secretName) }}
+{{- fail "files.s3 needs a bucket" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -18,12 +26,12 @@ metadata:
   labels: {{- include "procfab.labels" . | nindent 4 }}
 spec:
   replicas: {{ $replicas }}
-  {{- if and $isShared (not (include "procfab.runsOnSqlite" .)) }}
+  {{- if and $isShared (not $hasClaim) (not (include "procfab.runsOnSqlite" .)) }}
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   {{- else }}
-  # An operator on SQLite holds no Lease, and must not overlap with another.
+  # An operator on SQLite holds no Lease, and must not overlap with another. Nor can two nodes mount one claim.
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -88,6 +96,10 @@ spec:
             - {{ toJson . }}
             {{- end }}
           {{- end }}
+          {{- with $s3.secretName }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
           ports:
             - {name: api, containerPort: {{ $ports.api }}}
             - {name: worker, containerPort: {{ $ports.worker }}}
@@ -120,6 +132,9 @@ spec:
             {{- else }}
             - {name: store, mountPath: /var/lib/procfab}
             {{- end }}
+            {{- if $hasClaim }}
+            - {name: files, mountPath: /var/lib/procfab-files}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/procfab-tls, readOnly: true}
@@ -143,6 +158,10 @@ spec:
           {{- else }}
           persistentVolumeClaim: {claimName: {{ .Values.store.existingClaim | default (printf "%s-store" $name) | quote }}}
           {{- end }}
+        {{- if $hasClaim }}
+        - name: files
+          persistentVolumeClaim: {claimName: {{ $name }}-files}
+        {{- end }}
         - name: tmp
           emptyDir: {}
         {{- range .Values.extraVolumes }}

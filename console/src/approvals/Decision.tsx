@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { post, route } from "../api/client.ts";
 import { useAction, useGet } from "../api/hooks.ts";
 import type { Api } from "../api/types.ts";
+import { Files } from "../parts/Files.tsx";
 import { Failure } from "../parts/States.tsx";
 import { Ago, Badge } from "../parts/Status.tsx";
 import { Json, Labelled } from "../parts/Value.tsx";
@@ -81,7 +82,7 @@ export function Decision({ decision, isClosed }: { decision: Shown; isClosed?: b
   );
 }
 
-function Subject({ decision: { kind, subject, subjectDigest, question } }: { decision: Shown }) {
+function Subject({ decision: { kind, subject, subjectDigest, question, process } }: { decision: Shown }) {
   if (!subject)
     return <p class="muted small words">The details are no longer kept. Their SHA-256 is {subjectDigest}.</p>;
   if (kind === "question") {
@@ -92,6 +93,7 @@ function Subject({ decision: { kind, subject, subjectDigest, question } }: { dec
   return (
     <Labelled label={part ? `Exact ${part}` : "Details"}>
       <Json value={part ? subject[part] : subject} isWhole={!!part} />
+      <Files process={process} value={subject} />
     </Labelled>
   );
 }

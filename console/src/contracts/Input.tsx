@@ -2,11 +2,14 @@
 import type { ComponentChildren } from "preact";
 import { useId, useMemo, useState } from "preact/hooks";
 import { Segments } from "../parts/Controls.tsx";
+import { Upload } from "../parts/Files.tsx";
+import { withFile } from "../text/files.ts";
 import { pretty, wordsOf } from "../text/json.ts";
 import { type Faults, type Field, formOf, read, type Typed } from "./form.ts";
 
 const HINTS: Partial<Record<Field["kind"], string>> = {
   lines: "One on each line.",
+  file: "A reference to a file. Choosing one fills it in.",
   json: "As JSON, with text in quotes.",
 };
 
@@ -32,6 +35,11 @@ export function useInput(schema: unknown, label: string): Input {
     if (to === "json" && mode === "form") onType(raw.id, pretty(read(form, typed, {})));
     setMode(to);
   };
+  const attach = (reference: unknown) => {
+    const value = read(shown, typed, {});
+    onType(raw.id, pretty(withFile(value ?? (typed[shown.id]?.trim() || undefined), reference)));
+    setMode("json");
+  };
   const modes = [
     ["form", form.kind === "text" ? "Text" : "Form"],
     ["json", "JSON"],
@@ -43,6 +51,7 @@ export function useInput(schema: unknown, label: string): Input {
           <Segments label="How to write it" options={modes} value={mode} onChange={changeMode} />
         )}
         <Control field={shown} {...{ typed, faults, onType }} />
+        {(!schema || shown.kind === "json") && <Upload label="Attach a file" onStored={attach} />}
       </div>
     ),
     read() {
@@ -103,8 +112,9 @@ function Control({ field, ...rest }: ControlProps) {
       ) : kind === "integer" || kind === "number" ? (
         <input {...common} />
       ) : (
-        <textarea {...common} rows={rows} class={kind === "json" ? "code" : ""} spellcheck={kind === "text"} />
+        <textarea {...common} rows={rows} class={kind === "json" || kind === "file" ? "code" : ""} spellcheck={kind === "text"} />
       )}
+      {kind === "file" && <Upload label="Choose a file" onStored={(file) => rest.onType(field.id, pretty(file))} />}
       <div id={`${id}-hint`} class={`small ${fault ? "tone failed" : "muted"}`} aria-live="polite">
         {fault || hint}
       </div>

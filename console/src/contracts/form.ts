@@ -9,7 +9,7 @@ export interface Field {
   label: string;
   description?: string;
   isRequired: boolean;
-  kind: "group" | "choice" | "text" | "lines" | "integer" | "number" | "json";
+  kind: "group" | "choice" | "text" | "lines" | "integer" | "number" | "json" | "file";
   fields: Field[];
   options: unknown[];
   initial: string;
@@ -32,9 +32,10 @@ export function formOf(root: unknown, label: string): Field {
     const properties = [...Object.entries(declared), ...undeclared.map((name) => [name, {}] as const)];
     const options =
       schema.type === "boolean" ? [true, false] : "const" in schema ? [schema.const] : listOf(schema.enum);
-    const isGroup = !options.length && properties.length > 0 && properties.length <= room && path.length < MAX_DEPTH;
+    const isFile = properties.some(([name]) => name === "$file");
+    const isGroup = !isFile && !options.length && properties.length > 0 && properties.length <= room && path.length < MAX_DEPTH;
     room -= isGroup ? properties.length : 0;
-    const kind = isGroup ? "group" : options.length ? "choice" : root ? kindOf(schema, root) : "text";
+    const kind = isFile ? "file" : isGroup ? "group" : options.length ? "choice" : root ? kindOf(schema, root) : "text";
     return {
       id: JSON.stringify(path),
       name: path.at(-1) ?? "",
@@ -98,6 +99,7 @@ export function read(each: Field, typed: Typed, faults: Faults): unknown {
       return /^-?(0|[1-9]\d*)$/.test(text.trim()) ? parse(text) : refuse("Give a whole number.");
     case "number":
       return NUMBER.test(text.trim()) ? parse(text) : refuse("Give a number, such as 2.5.");
+    case "file":
     case "json":
       try {
         return parse(text);

@@ -5,6 +5,7 @@ import type { Api } from "../api/types.ts";
 import { Waiting } from "../approvals/Decision.tsx";
 import { Capabilities } from "../contracts/Capabilities.tsx";
 import { Tabs } from "../parts/Controls.tsx";
+import { Files } from "../parts/Files.tsx";
 import { Await, Empty, Failure, Forbidden } from "../parts/States.tsx";
 import { Badge, now } from "../parts/Status.tsx";
 import { Labelled, Message, Value } from "../parts/Value.tsx";
@@ -108,8 +109,17 @@ function Values({ row, request }: Props) {
   );
 }
 
+function WithFiles({ process, value }: { process: string; value: unknown }) {
+  return (
+    <>
+      <Value value={value} isProse />
+      <Files process={process} value={value} />
+    </>
+  );
+}
+
 export function Input({ request }: { request: Api["Request"] }) {
-  if ("input" in request) return <Value value={request.input} isProse />;
+  if ("input" in request) return <WithFiles process={request.process} value={request.input} />;
   return (
     <p class="muted">
       Not shown ({bytes(request.inputBytes ?? 0)}). It is large, is not recorded, or needs the right to read
@@ -129,7 +139,7 @@ export function Result({ request }: { request: Api["Request"] }) {
     Object.assign(document.createElement("a"), { href: address, download: `${request.process}.json` }).click();
     URL.revokeObjectURL(address);
   };
-  if ("result" in request) return <Value value={request.result} isProse />;
+  if ("result" in request) return <WithFiles process={request.process} value={request.result} />;
   if (!hasEnded(request.phase)) return <p class="muted">It has not answered yet.</p>;
   if (request.phase !== "Succeeded") {
     return (

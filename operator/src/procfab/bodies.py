@@ -14,6 +14,7 @@ from procfab.throttle import Throttled
 
 PATIENCE = 10.0  # for room, before the call is refused
 SILENCE = 30.0  # in the middle of a body or a large reply, before the call is cut off and its room is freed
+MORE_MEMORY = "try again, or have an administrator raise limits.bodyMemory"
 _PIECE = 256 * 2**10
 
 log = logging.getLogger(__name__)
@@ -36,8 +37,8 @@ async def room(
             shrink = await stack.enter_async_context(memory.hold(size, PATIENCE, lasting=lasting))
         except NoRoom:
             refusals["bodyMemory"] += 1
-            remedy = "try again, or have an administrator raise limits.bodyMemory"
-            raise Throttled(f"this namespace's open calls hold its share of the operator's memory; {remedy}") from None
+            cause = "this namespace's open calls hold its share of the operator's memory"
+            raise Throttled(f"{cause}; {MORE_MEMORY}") from None
         if length is None:
             request.content.on_eof(lambda: shrink(request.content.total_bytes))
         yield
@@ -46,7 +47,7 @@ async def room(
 async def read(request: web.Request) -> bytes:
     """Unlike `request.read`, this keeps no copy for as long as the call lasts."""
     pieces, size = [], 0
-    while piece := await _next_piece(request):
+    while piece := await next_piece(request):
         pieces.append(piece)
         if (size := size + len(piece)) > request.client_max_size:
             raise web.HTTPRequestEntityTooLarge(request.client_max_size, size)
@@ -56,14 +57,14 @@ async def read(request: web.Request) -> bytes:
 async def read_in_place(request: web.Request) -> bytearray:
     """For a reader that takes a buffer. To join the pieces takes a second copy, which the allocator then keeps."""
     data = bytearray()
-    while piece := await _next_piece(request):
+    while piece := await next_piece(request):
         data += piece
         if len(data) > request.client_max_size:
             raise web.HTTPRequestEntityTooLarge(request.client_max_size, len(data))
     return data
 
 
-async def _next_piece(request: web.Request) -> bytes:
+async def next_piece(request: web.Request) -> bytes:
     if request.content.is_eof():
         return request.content.read_nowait()
     try:

@@ -6,11 +6,13 @@ import itertools
 from datetime import UTC, datetime
 from functools import cached_property
 
+from procfab_worker.files import Copies
 from procfab_worker.gateway.client import HttpGateway
 from procfab_worker.host import Host
 from procfab_worker.kube import InCluster
 from procfab_worker.protocol import Fenced, TurnOver, http
 from procfab_worker.protocol.link import HttpLink
+from procfab_worker.protocol.storage import HttpStorage
 from procfab_worker.runtime import Worker
 
 API_SERVER = "192.0.2.2", 6443
@@ -117,9 +119,11 @@ class Container:
         """Returns once the worker has been fenced, and has stayed for as long as it was asked to."""
         _container.set(self)
         link, gateway = HttpLink(self.url, self.token_file), HttpGateway(self.url, str(self.token_file))
-        host = _Host(link)
+        host, copies = _Host(link), Copies(HttpStorage(self.url, str(self.token_file)), str(self._folder))
         tasks = [
-            asyncio.create_task(Worker(link, host=host, kube=_Kube(str(self._folder)), gateway=gateway).run()),
+            asyncio.create_task(
+                Worker(link, host=host, kube=_Kube(str(self._folder)), gateway=gateway, copies=copies).run()
+            ),
             asyncio.create_task(host.beat()),
         ]
         try:

@@ -16,6 +16,7 @@ from procfab_worker.errors import (
 
 if TYPE_CHECKING:
     from procfab_worker.context import Alarm, Child, Context, Document, Exit
+    from procfab_worker.files import is_reference
     from procfab_worker.replies import BackgroundCall, Reply, ToolCall, ToolResult
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "ToolResult",
+    "is_reference",
 ]
 
 
@@ -44,6 +46,6 @@ def __getattr__(name: str) -> object:
     # Lazy, so that the entry point can handle SIGTERM before it pays for importing asyncio.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from procfab_worker import context, replies
+    from procfab_worker import context, files, replies
 
-    return getattr(context, name, None) or getattr(replies, name)
+    return getattr(context, name, None) or getattr(replies, name, None) or getattr(files, name)

@@ -43,9 +43,11 @@ def main() -> None:
     from collections.abc import Callable
 
     from procfab_worker import runners
+    from procfab_worker.files import Copies
     from procfab_worker.pod import PodHost
     from procfab_worker.protocol import Message, Refused
     from procfab_worker.protocol.link import HttpLink
+    from procfab_worker.protocol.storage import HttpStorage
     from procfab_worker.proxy import Proxy
     from procfab_worker.runtime import Worker
 
@@ -63,7 +65,7 @@ def main() -> None:
     if reuse:
         host.introduction = reuse.introduction
     try:
-        asyncio.run(Worker(link, host=host, load=load).run())
+        asyncio.run(Worker(link, host=host, copies=Copies(HttpStorage(), folder), load=load).run())
     except Refused as error:
         host.log(f"procfab: the kernel refused this worker: {error}; use the worker image that matches the operator\n")
         os._exit(1)

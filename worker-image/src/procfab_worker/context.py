@@ -3,16 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from procfab_worker import durations, kube, raised, values
 from procfab_worker.chat import Models
 from procfab_worker.durations import Duration
 from procfab_worker.effects import MAX_NAME_CHARS, Effects
 from procfab_worker.errors import ChildFailed, Deadlock, Invalid
+from procfab_worker.files import Files
 from procfab_worker.kube import KubeApi
 from procfab_worker.protocol import Message
 from procfab_worker.replies import BackgroundCall, Reply, ToolResult
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,7 @@ class Context:
         changes: Changes,
         kube_api: KubeApi,
         models: Models,
+        files: Files,
         report: Callable[[str], None],
         emit: Callable[[str], None],
     ) -> None:
@@ -127,6 +133,7 @@ class Context:
         self._changes = changes
         self._kube_api = kube_api
         self._models = models
+        self._files = files
         self._report = report
         self._emit = emit
 
@@ -278,6 +285,14 @@ class Context:
         """Call the Kubernetes API with this pod's rights. Returns JSON or text, or raises `KubeError`."""
         media = {name: type for name, type in (("accept", accept), ("content_type", content_type)) if type is not None}
         return await kube.call(self._effects, self._kube_api, method, path, body, media)
+
+    async def put_file(self, content: str | PathLike[str] | bytes | BinaryIO, name: str | None = None) -> Message:
+        """Store a file, from a path or from bytes. Returns its reference, for an answer, an input or the state."""
+        return await self._files.put(content, name)
+
+    async def get_file(self, reference: Message) -> "Path":
+        """Fetch a file into this pod. Raises `Denied` unless this process made it, or was given it."""
+        return await self._files.get(reference)
 
     def progress(self, text: object) -> None:
         """Set the status line."""

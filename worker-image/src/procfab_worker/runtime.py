@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from procfab_worker import runners
+from procfab_worker.files import Copies
 from procfab_worker.gateway import Gateway
 from procfab_worker.gateway.client import HttpGateway
 from procfab_worker.host import Host
 from procfab_worker.kube import InCluster, KubeApi
 from procfab_worker.protocol import Fenced, Link, Message, Refused
+from procfab_worker.protocol.storage import HttpStorage
 from procfab_worker.turn import Turn
 
 
@@ -23,6 +25,7 @@ class Worker:
         host: Host | None = None,
         kube: KubeApi | None = None,
         gateway: Gateway | None = None,
+        copies: Copies | None = None,
         load: Callable[[Message], runners.Runner] = runners.load,
     ) -> None:
         self.turn: Turn | None = None
@@ -30,6 +33,7 @@ class Worker:
         self._host = host or Host(link)
         self._kube = kube or InCluster()
         self._gateway = gateway or HttpGateway()
+        self._copies = copies or Copies(HttpStorage())
         self._load = load
         self._told: list[list[object]] | None = None
 
@@ -51,7 +55,9 @@ class Worker:
                     self._host.learn_secrets(*secrets)  # the kubelet updates mounted Secrets
                     if hello.get("wantsMasks"):
                         await self._tell_masks(turn["name"])
-                    self.turn = Turn(self._link, self._host, runner, self._kube, self._gateway, hello, turn)
+                    self.turn = Turn(
+                        self._link, self._host, runner, self._kube, self._gateway, self._copies, hello, turn
+                    )
                     await self.turn.run()
                     self.turn = None
 

@@ -11,6 +11,7 @@ from procfab_worker.context import Changes, Context
 from procfab_worker.effects import Effects
 from procfab_worker.errors import Invalid
 from procfab_worker.exchange import Exchange
+from procfab_worker.files import Copies, Files
 from procfab_worker.gateway import Gateway
 from procfab_worker.host import Host
 from procfab_worker.journal import Journal
@@ -27,7 +28,15 @@ T = TypeVar("T")
 
 class Turn:
     def __init__(
-        self, link: Link, host: Host, runner: Runner, kube: KubeApi, gateway: Gateway, hello: Message, turn: Message
+        self,
+        link: Link,
+        host: Host,
+        runner: Runner,
+        kube: KubeApi,
+        gateway: Gateway,
+        copies: Copies,
+        hello: Message,
+        turn: Message,
     ) -> None:
         self._link = link
         self._host = host
@@ -43,7 +52,10 @@ class Turn:
         self._output = Output(link, turn["id"], host.mask, self._limits.value_bytes)
         self._progress = ""
         models = Models(gateway, self._effects, self._output, self._report_wait, runner.module == BUILT_IN_AGENT)
-        self._ctx = Context(hello, turn, self._effects, self._changes, kube, models, self._report, self._output.add)
+        files = Files(copies, self._effects)
+        self._ctx = Context(
+            hello, turn, self._effects, self._changes, kube, models, files, self._report, self._output.add
+        )
 
     async def run(self) -> None:
         """Return when the turn is over. Raises `Fenced` if it was taken from this pod."""

@@ -101,6 +101,5 @@ def _too_large(value: object, name: str, size: int, limit: int) -> Invalid:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if (item_size := len(encode(item))) > limit:
                 return _too_large(item, name + _subscript(key), item_size, limit)
-    return Invalid(
-        f"{name} is too large: {size} bytes of JSON, and the limit is {limit}; store it elsewhere and pass a reference"
-    )
+    remedy = "store it with ctx.put_file, and pass the reference"
+    return Invalid(f"{name} is too large: {size} bytes of JSON, and the limit is {limit}; {remedy}")

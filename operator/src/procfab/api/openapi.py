@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 
 from procfab.api import requests, schemas
 from procfab.api.routes import ROUTES
-from procfab.api.routing import KEY_PATTERN, NAMESPACE_PATTERN, Reply, Route
+from procfab.api.routing import BYTES, KEY_PATTERN, NAMESPACE_PATTERN, Reply, Route
 from procfab.model import ticket
 from procfab.model.fields import Model, Name, Object
 from procfab.model.names import API_AUDIENCE
@@ -35,6 +35,7 @@ _IN_PATH = {
 _HEADERS = {
     "Idempotency-Key": ("A repeat of the call with this key starts nothing, and gets the same request.", KEY_PATTERN),
     "Last-Event-ID": ("The id of the last event that the client has had.", requests.EVENT_ID_PATTERN),
+    "Content-Digest": ("The body is refused unless it has this checksum.", r"^sha-256=:[A-Za-z0-9+/]{43}=:$"),
 }
 
 
@@ -83,7 +84,7 @@ def _operation(route: Route) -> Object:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
     refusals = {**_EVERYWHERE, **(_TOO_LARGE if route.body is not None else {}), **route.refusals}
     replies = {**route.replies, **{status: Reply(why, schemas.Error) for status, why in refusals.items()}}
-    needs = f"Needs the right to `{route.right}`." if route.right else "Needs no right."
+    needs = f"Needs the right to `{route.right}`." if route.right else "" if "Needs" in more else "Needs no right."
     operation: Object = {
         "operationId": route.handler.__name__,
         "summary": summary,
@@ -94,7 +95,9 @@ def _operation(route: Route) -> Object:
             for status, reply in sorted(replies.items())
         },
     }
-    if route.body is not None:
+    if route.body is BYTES:
+        operation["requestBody"] = {"required": False} | _content(BYTES, "application/octet-stream")
+    elif route.body is not None:
         limits = f"JSON of at most {MAX_VALUE_BYTES:,} bytes and {MAX_DEPTH} levels."
         operation["requestBody"] = {"description": limits, "required": False} | _content(route.body)
     return operation

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _STATUSES = {  # of the refusals that are not conflicts
     "NotAPerson": 403,
     "NotFound": 404,
+    "TooLarge": 413,
     "Rejected": 422,
     "Unsuitable": 422,
     Reason.MAILBOX_FULL: 429,

@@ -64,9 +64,12 @@ class Streaming(Query):
 
 async def send_message(call: ApiCall[Waiting]) -> web.StreamResponse:
     """Puts the body in a process's mailbox. Once this is acknowledged, the message is on disk."""
-    send = partial(requests.send, call.backend, call.namespace, call.name, origin=call.origin, key=call.key)
-    sent = await call.with_body(lambda input: send(input=input or b"null"))
-    report = await requests.wait(call.backend, sent, call.query.wait)
+    send = partial(requests.send, call.backend, call.namespace, call.name, key=call.key)
+
+    async def deliver(input: bytes | None) -> RequestReport:
+        return await send(origin=await call.origin_of(input), input=input or b"null")
+
+    report = await requests.wait(call.backend, await call.with_body(deliver), call.query.wait)
     location = f"{PREFIX.format(namespace=call.namespace)}/processes/{call.name}/requests/{report.request.id}"
     return await call.send(schemas.whole_request(report), 200 if report.phase.final else 202, location)
 

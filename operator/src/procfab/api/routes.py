@@ -3,6 +3,7 @@
 from procfab.api import (
     contracts,
     decisions,
+    files,
     installation,
     logs,
     overview,
@@ -18,7 +19,7 @@ from procfab.api import (
 
 _PARTS = (
     *(runs, overview, processes, timelines, logs, transcripts, requests, decisions),
-    *(contracts, spend, quotas, installation, users),
+    *(files, contracts, spend, quotas, installation, users),
 )
 
 ROUTES = [route for part in _PARTS for route in part.ROUTES]

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -25,7 +25,7 @@ from procfab.model.documents import Deferred, Document, json_object, listed
 from procfab.model.fields import Json, Model, Object
 from procfab.model.records import Origin, Process
 from procfab.model.values import MAX_VALUE_BYTES, encode
-from procfab.services import processes, requests
+from procfab.services import files, processes, requests
 from procfab.services.backend import Backend
 
 PREFIX = "/v1/namespaces/{namespace}"
@@ -34,6 +34,7 @@ _ITEMS_AT_ONCE = 50
 KEY_PATTERN = r"^[!-~]([ -~]{0,253}[!-~])?$"
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
 
+BYTES: Object = {"type": "string", "format": "binary"}  # as a body
 READ = Right("get", kinds.PROCESS, is_named=True)
 
 
@@ -98,6 +99,10 @@ class ApiCall(Generic[Q]):
     def origin(self) -> Origin:
         traceparent = traces.parse(self.http.headers.get("traceparent"))
         return Origin(self.user, traceparent=traceparent and str(traceparent))
+
+    async def origin_of(self, input: bytes | None) -> Origin:
+        may_get = partial(self.caller.may, READ, self.namespace)
+        return replace(self.origin, files=await files.vouched(self.kernel, self.namespace, self.user, input, may_get))
 
     async def require(self, right: Right, name: str | None = None) -> None:
         """A right beyond its route's, to the object in its path unless another is named."""

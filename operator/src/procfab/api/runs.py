@@ -37,9 +37,12 @@ class Retrying(Waiting, OfRequest):
 
 async def start_run(call: ApiCall[Options]) -> web.StreamResponse:
     """Starts a process of a contract. The body is its input."""
-    run = partial(runs.NewRun, call.namespace, _spec(call), call.origin, name=call.query.name, key=call.key)
-    process, request = await call.with_body(lambda input: runs.start(call.backend, run(input=input)))
-    return await _report(call, process, request)
+    run = partial(runs.NewRun, call.namespace, _spec(call), name=call.query.name, key=call.key)
+
+    async def start(input: bytes | None) -> tuple[Process, RequestReport | None]:
+        return await runs.start(call.backend, run(await call.origin_of(input), input))
+
+    return await _report(call, *await call.with_body(start))
 
 
 async def retry(call: ApiCall[Retrying]) -> web.StreamResponse:

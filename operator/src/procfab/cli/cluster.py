@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -15,6 +15,8 @@ from procfab.cli.errors import Error, Unavailable
 from procfab.cli.kubeconfig import Target
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=60)  # no call waits for more than half of that
+
+Body = bytes | BinaryIO | None
 
 
 class Answer(Protocol):
@@ -51,7 +53,7 @@ class Cluster:
         except ValueError:
             raise Error(f"{self.server} does not answer as Kubernetes does; check the kubeconfig") from None
 
-    def open(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> BaseHTTPResponse:
+    def open(self, method: str, path: str, body: Body, headers: Mapping[str, str]) -> BaseHTTPResponse:
         response = self._send(method, path, body, headers)
         if is_logged_out(response):  # a short-lived credential may run out during a long wait
             response.drain_conn()
@@ -77,7 +79,9 @@ class Cluster:
         except HTTPError as error:
             raise Unavailable(f"the connection to {self.server} broke: {error}") from None
 
-    def _send(self, method: str, path: str, body: bytes | None, more: Mapping[str, str]) -> BaseHTTPResponse:
+    def _send(self, method: str, path: str, body: Body, more: Mapping[str, str]) -> BaseHTTPResponse:
+        if body and not isinstance(body, bytes):
+            body.seek(0)
         headers = urllib3.HTTPHeaderDict({"Content-Type": "application/json", **more})
         headers.extend((name, value.encode().decode("latin-1")) for name, value in self.headers())
         try:
@@ -94,7 +98,7 @@ class Cluster:
         self._authorization = authorization if is_secure else {}  # like kubectl, it sends no credential in the clear
         self.tls = context
         self.tls_name: str | None = cluster.get("tls-server-name") if is_secure else None
-        options: dict[str, Any] = {"timeout": _TIMEOUT, "retries": False}
+        options: dict[str, Any] = {"timeout": _TIMEOUT, "retries": False, "blocksize": 2**18}
         if is_secure:
             options |= {"ssl_context": context, "server_hostname": self.tls_name}
             options["cert_reqs"] = context.verify_mode

@@ -2,6 +2,8 @@
 
 import sys
 from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -48,20 +50,36 @@ def tree(session: Session, /, process: str, request: str | None) -> None:
 @click.command()
 @process_argument
 @click.option("--raw", is_flag=True, help="Write a string as it is, control characters too. Not to a terminal.")
+@click.option("--download", type=click.Path(path_type=Path), metavar="FOLDER", help="Save the answer's files there.")
+@request_option
 @connected
-def result(session: Session, /, process: str, raw: bool) -> None:
+def result(session: Session, /, process: str, raw: bool, download: Path | None, request: str | None) -> None:
     """Print the last answer of a process, whole."""
     if raw and (sys.stdout.isatty() or session.wants_json):
         raise Error("--raw goes neither to a terminal nor with -o json; send it to a file or a pipe")
-    answer = session.api.get(f"processes/{process}/result")
-    if failure := views.last_failure(session.api.get(f"processes/{process}")):
-        remark(f"warning: this is an earlier answer. Its last request ended as {views.standing(failure)}")
+    answer = _answer(session, process, request)
+    if download:
+        from procfab.cli import files
+
+        files.download(session.api, process, answer, download)
     if raw and isinstance(answer, str):
         sys.stdout.buffer.write(answer.encode())
     elif session.wants_json:
         say(as_json(answer))
     else:
         say_value(answer)
+
+
+def _answer(session: Session, process: str, request: str | None) -> object:
+    if request:
+        found = session.api.get(f"processes/{process}/requests/{quote(request, safe='')}")
+        if found["phase"] != "Succeeded":
+            raise Error(f"request {request} has no answer: {views.standing(found)}")
+        return found["result"]
+    answer = session.api.get(f"processes/{process}/result")
+    if failure := views.last_failure(session.api.get(f"processes/{process}")):
+        remark(f"warning: this is an earlier answer. Its last request ended as {views.standing(failure)}")
+    return answer
 
 
 @click.command()

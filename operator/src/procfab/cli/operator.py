@@ -5,13 +5,13 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote, urlencode
 
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from procfab.cli.cluster import Cluster, Refusal, may_pass, words
+from procfab.cli.cluster import Body, Cluster, Refusal, may_pass, words
 from procfab.cli.errors import Error, Unavailable
 from procfab.cli.terminal import remark
 from procfab.model import ticket
@@ -58,6 +58,17 @@ class Operator:
         """If its answer is lost, it is tried again only if it has an idempotency key."""
         headers = {} if key is None else {"Idempotency-Key": key}
         return self._patiently(lambda: self._fetch("POST", path, body, headers, query), is_repeatable=bool(headers))
+
+    def upload(self, file: BinaryIO, headers: Mapping[str, str], **query: object) -> Any:
+        return self._patiently(lambda: self._fetch("POST", "files", file, headers, query))
+
+    def download(self, path: str) -> Iterator[bytes]:
+        try:
+            yield from self._patiently(lambda: self._open("GET", path, None, {}, {})).stream(2**20)
+        except HTTPError:
+            raise Unavailable(
+                "the download broke off; try again. If the file is damaged, the operator logs that"
+            ) from None
 
     def items(self, path: str, **query: object) -> Iterator[Any]:
         after = None
@@ -111,12 +122,12 @@ class Operator:
             time.sleep(pause)
 
     def _fetch(
-        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
+        self, method: str, path: str, body: Body, headers: Mapping[str, str], query: Mapping[str, object]
     ) -> Any:
         return json.loads(self._cluster.read(self._open(method, path, body, headers, query)))
 
     def _open(
-        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
+        self, method: str, path: str, body: Body, headers: Mapping[str, str], query: Mapping[str, object]
     ) -> BaseHTTPResponse:
         given = urlencode({name: value for name, value in query.items() if value is not None})
         url = f"{self.proxy}/v1/namespaces/{self.namespace}/{path}?{given}"

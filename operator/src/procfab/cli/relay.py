@@ -21,8 +21,10 @@ _TICKET_USED_FOR = ticket.LIFETIME - 60
 _SENT = ("Accept", "Accept-Encoding", "Content-Type", "Idempotency-Key", "If-None-Match", "Last-Event-ID")
 _RETURNED = (
     *("Content-Type", "Content-Encoding", "Cache-Control", "ETag", "Vary"),
-    *("Content-Security-Policy", "Procfab-Reason", "Retry-After", "Allow"),
+    *("Content-Security-Policy", "Procfab-Reason", "Retry-After", "Allow", "Content-Disposition"),
 )
+
+Body = bytes | aiohttp.StreamReader
 
 
 class _Renewal:
@@ -65,7 +67,9 @@ class Relay:
         """`path` must have been checked. Cancelling this ends the call to the operator."""
         url = f"{self._cluster.server}{self._operator.proxy}/{path}?{http.rel_url.raw_query_string}"
         headers = {name: http.headers[name] for name in _SENT if name in http.headers}
-        body = await http.read()
+        is_file = http.method == "POST" and path.endswith("/files") and http.content_length is not None
+        headers |= {"Content-Length": str(http.content_length)} if is_file else {}
+        body = http.content if is_file else await http.read()
         try:
             async with await self._open(http.method, URL(url, encoded=True), body, headers) as answer:
                 if answer.status >= 300 and answer.status != 304 and "Procfab-Reason" not in answer.headers:
@@ -77,8 +81,8 @@ class Relay:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._cluster.unreachable(error) from None
 
-    async def _open(self, method: str, url: URL, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
-        """A call that was refused for its credential has done nothing, so any can be repeated."""
+    async def _open(self, method: str, url: URL, body: Body, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        """A call that was refused for its credential has done nothing, so any but an upload can be repeated."""
         await self._ticket.unless_since(time.monotonic() - _TICKET_USED_FOR)
         untried = {self._login, self._ticket}
         while True:
@@ -92,8 +96,10 @@ class Relay:
                 raise self._cluster.logged_out()
             untried.remove(renewal)
             await renewal.unless_since(sent)
+            if not isinstance(body, bytes):
+                raise Unavailable("your credential had to be renewed; send the file again")
 
-    async def _send(self, method: str, url: URL, body: bytes, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+    async def _send(self, method: str, url: URL, body: Body, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
         cluster = self._cluster
         return await self._session.request(
             method,

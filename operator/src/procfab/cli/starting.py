@@ -23,6 +23,7 @@ def _request_options(command: F) -> F:
         click.option("--idempotency-key", "key", metavar="KEY", help="A repeat with this key starts nothing new."),
         timeout_option,
         click.option("-d", "--detach", is_flag=True, help="Do not wait for the answer."),
+        click.option("--attach", multiple=True, metavar="KEY=PATH", help="Upload a file, as that key of the input."),
         click.option("--text", "as_text", is_flag=True, help="Take the input as one string, whatever it looks like."),
         click.option("-f", "--file", type=click.Path(), help="Read the input from JSON, YAML or text; - is stdin."),
         click.option("-i", "--input", "flag", metavar="VALUE", help="The input, in place of INPUT."),
@@ -47,10 +48,11 @@ def run(
 
     INPUT is JSON, or else text. Without it, the input is what is piped in.
     """
-    deadline, body = Deadline(timeout), _body(given)
+    deadline, key = Deadline(timeout), _key(key)
+    body = _body(session, given, key)
     options = {name: given[name] for name in ("name", "type", "model")}
     options |= {"resident": "true" if given["resident"] else None, "ttlAfterFinished": given["ttl"]}
-    started = session.api.post(f"contracts/{contract}/runs", body, _key(key), **options)
+    started = session.api.post(f"contracts/{contract}/runs", body, key, **options)
     _await_answer(session, started, deadline, detach=detach)
 
 
@@ -99,8 +101,9 @@ def send(
 
     INPUT is JSON, or else text. Without it, the input is what is piped in.
     """
-    deadline, body = Deadline(timeout), _scheduled(session, process, given) if given["scheduled"] else _body(given)
-    request = session.api.post(f"processes/{process}/messages", body, _key(key))
+    deadline, key = Deadline(timeout), _key(key)
+    body = _scheduled(session, process, given) if given["scheduled"] else _body(session, given, key)
+    request = session.api.post(f"processes/{process}/messages", body, key)
     if detach:
         say(as_json(request) if session.wants_json else request["id"])
         return
@@ -165,19 +168,24 @@ def kill(session: Session, /, process: str) -> None:
     say(as_json(outcome) if session.wants_json else f"{process}: {views.standing(outcome)}")
 
 
-def _body(given: Object) -> bytes:
+def _body(session: Session, given: Object, key: str) -> bytes:
     from procfab.cli import inputs
 
     if given["argument"] is not None and given["flag"] is not None:
         raise Error("the input is given twice; give either INPUT or --input")
     value = given["flag"] if given["argument"] is None else given["argument"]
-    return inputs.body(value, given["file"], as_text=given["as_text"])
+    body = inputs.body(value, given["file"], as_text=given["as_text"])
+    if given["attach"]:
+        from procfab.cli import files
+
+        return files.attached(session.api, body, given["attach"], key)
+    return body
 
 
 def _scheduled(session: Session, process: str, given: Object) -> bytes:
     from procfab.cli import inputs
 
-    if any(given[name] not in (None, False) for name in ("argument", "flag", "file", "as_text")):
+    if any(given[name] not in (None, False, ()) for name in ("argument", "flag", "file", "as_text", "attach")):
         raise Error("--scheduled takes the schedule's input; give no other")
     spec = session.kubernetes.call("GET", f"{session.path('agentprocesses')}/{process}")["spec"]
     if "schedule" not in spec:

@@ -189,6 +189,7 @@ def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object], li
 
     bin = f"{_SHARED}/bin"
     files = {"PROCFAB_INPUT": f"{_SHARED}/input.json", "PROCFAB_RESULT": f"{_SHARED}/result.json"}
+    files["PROCFAB_OUTPUTS"] = f"{_SHARED}/outputs"
     prepare = {"name": "prepare", "command": ["procfab-worker", "prepare", _SHARED], "volumeMounts": mounted("shared")}
     runtime = {  # it has the secrets only to mask them
         "env": _environment(spec, kernel | {"PROCFAB_SHARED": _SHARED}, []),

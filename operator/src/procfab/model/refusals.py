@@ -50,3 +50,11 @@ class Unsuitable(_Named):
 
 class NotRetryable(_Named):
     """The request is open, succeeded, or is not one that a caller made."""
+
+
+class TooLarge(_Named):
+    pass
+
+
+class NoRoom(_Named):
+    """Files have nowhere to go, or their volume is full."""

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from procfab.model.contract import Recording, Rule
 from procfab.model.fields import AnyObject, Count, Duration, Model, Positive, Quantity, seconds
 from procfab.model.network import EgressRule
+from procfab.model.quantities import amount
 from procfab.model.worker import PullSecret, Resources, Toleration
 
 # With the first three a worker could raise its own rights, and with the last decide in a person's place.
@@ -25,12 +26,26 @@ class StoreSettings(Model):
     postgres_url_file: Path | None = None
     connections: Positive = CONNECTIONS
     maintenance: bool = False
+    size: Quantity | None = None  # of its volume, if the chart made that
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.postgres_url_file is None):
             raise ValueError("give either path or postgresUrlFile")
         return self
+
+
+class Bucket(Model):
+    bucket: str
+    prefix: str = ""
+    region: str | None = None
+    endpoint: str | None = None
+
+
+class FileSettings(Model):
+    path: Path | None = None  # where a volume of their own is mounted
+    size: Quantity | None = None
+    s3: Bucket | None = None
 
 
 class WorkerSettings(Model):
@@ -80,6 +95,14 @@ class Bounds(Model):
     strangers: Allowance = Allowance(rate=20, open=100)
     connections: Positive = 5000
     body_memory: Quantity = "192Mi"
+    file_size: Quantity = "5Gi"
+
+    @field_validator("file_size")
+    @classmethod
+    def _check_file_size(cls, size: str | int) -> str | int:
+        if amount(size) > amount("50Gi"):  # S3 takes 10,000 parts
+            raise ValueError("must be at most 50Gi")
+        return size
 
 
 class Retention(Model):
@@ -180,6 +203,7 @@ class Settings(Model):
     log_level: Literal["debug", "info", "warning", "error"]
     drain_seconds: Positive = 120
     store: StoreSettings
+    files: FileSettings = FileSettings()
     worker: WorkerSettings
     defaults: Defaults
     limits: Bounds

@@ -93,7 +93,7 @@ class QuotaUse(Model):
     processes: int
     """Processes that have not ended."""
     storage: str | None = None
-    """Bytes in the store, as a quantity, once they have been measured."""
+    """Bytes in the store and in files, as a quantity, once they have been measured."""
 
 
 class QuotaStatus(Status):

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Self
 
 from procfab.fairness import lanes
-from procfab.kernel.maintenance import retention, timers
+from procfab.kernel.maintenance import files, retention, timers
 from procfab.kernel.query import inventory
 from procfab.kernel.txn.notifications import Notification, Topic
 from procfab.kube.cache import place_of
@@ -122,6 +122,7 @@ class Reconciler:
             tasks.create_task(every(_RESYNC_EVERY, self._add_those_for_later, first=_BETWEEN_LATER))
             for job in (self._expire_children, self._delete_stray_pods, partial(retention.purge, self._cluster.kernel)):
                 tasks.create_task(every(_SWEEP_EVERY, job))
+            tasks.create_task(every(_SWEEP_EVERY, partial(files.sweep, self._cluster.kernel), first=_SWEEP_EVERY))
             tasks.create_task(every(_SWEEP_EVERY, self._contracts.namespaces.measure, first=1.0))
             for sweep in (self._cluster.rights.sweep, self._cluster.network.sweep):
                 tasks.create_task(every(_SWEEP_REACH_EVERY, sweep, first=1.0))

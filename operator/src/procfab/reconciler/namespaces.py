@@ -49,9 +49,7 @@ class Namespaces:
         kernel = self._cluster.kernel
         if not (found := await self._record_quotas(namespace)):
             return None
-        use = await kernel.run(ledgers.use_of, namespace)
-        if self._stored is not None:
-            use = use.model_copy(update={"storage": quotas.quantity(self._stored[namespace])})
+        use = await kernel.run(ledgers.use_of, namespace, None if self._stored is None else self._stored[namespace])
         for obj, spec in found:
             reached = quotas.exhausted(spec, use) if isinstance(spec, QuotaSpec) else []
             words = f"it binds, and has reached {', '.join(reached)}" if reached else "it binds"

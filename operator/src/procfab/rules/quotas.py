@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 
+from procfab.model.quantities import amount
 from procfab.model.quota import Quota, QuotaSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.status import QuotaUse
-from procfab.rules.resources import amount
 
 
 def day_of(time: float) -> str:
@@ -38,6 +38,24 @@ def out_of_storage(namespace: str, quotas: Iterable[Quota], stored: int) -> Caus
         if quota.spec.storage is not None and stored >= amount(quota.spec.storage):
             return _exceeded(namespace, quota, f"storage ({quota.spec.storage})", "delete processes that have ended")
     return None
+
+
+def no_room_for_file(namespace: str, quotas: Iterable[Quota], stored: int, size: int) -> Cause | None:
+    for quota in quotas:
+        if quota.spec.storage is not None and stored + size > amount(quota.spec.storage):
+            allowed = (
+                f'the storage ({quota.spec.storage}) that AgentQuota "{quota.name}" allows namespace "{namespace}"'
+            )
+            remedy = "delete processes that have ended, or have an administrator raise it"
+            return Cause(Reason.QUOTA_EXCEEDED, f"{size:,} more bytes do not fit in {allowed}; {remedy}")
+    return None
+
+
+def is_worth_recording(quotas: Iterable[Quota], files: int, recorded: int, measured: int) -> bool:
+    """Whether a size of the store has crossed a limit, or has moved by a hundredth of one."""
+    limits = [amount(quota.spec.storage) - files for quota in quotas if quota.spec.storage is not None]
+    moved = abs(measured - recorded)
+    return any((recorded >= limit) != (measured >= limit) or 100 * moved > limit + files for limit in limits)
 
 
 def too_many(namespace: str, quotas: Iterable[Quota], others: int) -> Cause | None:

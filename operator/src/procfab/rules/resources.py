@@ -1,24 +1,14 @@
 """A worker's CPU, memory and disk: the contract's figures laid over the chart's."""
 
 import math
-import re
 from decimal import Decimal
 
 from procfab.model.fields import Object
+from procfab.model.quantities import amount
 from procfab.model.worker import Resources
 
-_DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _DISK = "ephemeral-storage"
 _LEAST_WORKABLE = {"cpu": Decimal("0.05"), "memory": Decimal(32 * 2**20)}  # limits, for the runtime
-
-
-def amount(quantity: str | int) -> Decimal:
-    match = re.fullmatch(r"(.+?)([KMGTPE]i|[numkMGTPE])?", str(quantity))
-    assert match
-    number, suffix = Decimal(match[1]), match[2]
-    if suffix is None:
-        return number
-    return number * 1024 ** ("KMGTPE".index(suffix[0]) + 1) if suffix.endswith("i") else number.scaleb(_DECIMAL[suffix])
 
 
 def fault(resources: Resources) -> str | None:

@@ -5,11 +5,15 @@ import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from procfab.blobs.base import BlobError
+from procfab.blobs.places import Blobs
+from procfab.model.refusals import NoRoom
 from procfab.server import configuration
 from procfab.store import archive, backup
 from procfab.store.connection import StoreBusy, StoreError
@@ -30,14 +34,19 @@ def main() -> None:
 @main.command("backup")
 @_config
 @click.option("--stopped", is_flag=True, help="Wait until no operator has the store open, as a move needs.")
+@click.option(
+    "--without-files", is_flag=True, help="Leave out the bytes of files, as for a bucket with its own backup."
+)
 @_wait
-def back_up(config: Path, stopped: bool, wait: int) -> None:
+def back_up(config: Path, stopped: bool, without_files: bool, wait: int) -> None:
     """Write a consistent backup to standard output. The operator may be running."""
     if sys.stdout.isatty():
         raise click.ClickException("a terminal would garble the backup; redirect it to a file, and leave out -t")
-    settings = configuration.read(config).store
+    settings = configuration.read(config)
+    blobs = None if without_files else Blobs(settings.files, settings.store)
     with _reported():
-        summary = _when_free(lambda: backup.back_up(settings, sys.stdout.buffer, alone=stopped), wait if stopped else 0)
+        copy = partial(backup.back_up, settings.store, sys.stdout.buffer, blobs, alone=stopped)
+        summary = _when_free(copy, wait if stopped else 0)
     click.echo(f"backed up {summary}", err=True)
 
 
@@ -47,10 +56,10 @@ def back_up(config: Path, stopped: bool, wait: int) -> None:
 @_wait
 def restore(config: Path, replace: bool, wait: int) -> None:
     """Make the backup on standard input the store. If it fails, the store stays as it was."""
-    settings = configuration.read(config).store
+    settings = configuration.read(config)
+    blobs = Blobs(settings.files, settings.store)
     with _reported():
-        reader = _reader()
-        summary = _when_free(lambda: backup.restore(settings, reader, replace=replace), wait)
+        summary = _when_free(partial(backup.restore, settings.store, _reader(), blobs, replace=replace), wait)
     click.echo(f"restored {summary}", err=True)
 
 
@@ -85,5 +94,5 @@ def _reader() -> archive.Reader:
 def _reported() -> Iterator[None]:
     try:
         yield
-    except (StoreError, OSError) as error:
+    except (StoreError, OSError, BlobError, NoRoom) as error:
         raise click.ClickException(str(error)) from None

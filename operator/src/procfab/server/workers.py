@@ -10,12 +10,14 @@ from aiohttp.typedefs import Handler
 from procfab import bodies
 from procfab.fairness import lanes
 from procfab.kernel.engine import streaming
-from procfab.kernel.pods.identity import Fenced, NotYet, PodIdentity, TurnOver
+from procfab.kernel.pods.identity import Denied, Fenced, NotYet, PodIdentity, TurnOver
 from procfab.kernel.worker.service import WorkerService
 from procfab.kube.client import ApiError
 from procfab.kube.tokens import TokenReviewer
+from procfab.model.refusals import Refused, TooLarge, Unavailable
 from procfab.model.scanning import SMALL
 from procfab.model.values import BadValue
+from procfab.server import worker_files
 from procfab.store.connection import StoreError
 from procfab.throttle import REASON, Throttle, Throttled
 from procfab.validator.helper import NoHelper
@@ -36,8 +38,13 @@ _STATUS: dict[type[Exception], int] = {
     StoreError: 503,
     ApiError: 503,
     NoHelper: 503,
+    Unavailable: 503,
+    TooLarge: 400,
+    Denied: 403,
+    Refused: 403,
 }
 _TYPES = {400: "invalid_request_error", 401: "Unauthorized", 409: "TurnOver", 410: "Fenced", 503: "Unavailable"}
+_TYPES |= {403: "Denied"}
 _POD_IDENTITY = web.RequestKey("caller", PodIdentity)
 
 
@@ -54,7 +61,7 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
         purpose, namespace = _purpose(request), pod_identity.namespace
         is_heartbeat = purpose == "heartbeat" and (request.content_length or SMALL) < SMALL
         lane = lanes.of_heartbeats(namespace) if is_heartbeat else namespace
-        with throttle.admit((pod_identity.uid, purpose), request), lanes.within(lane):
+        with throttle.admit((pod_identity.uid, purpose), None if purpose == "files" else request), lanes.within(lane):
             if purpose != "gateway":
                 return await handler(request)
             async with bodies.room(request, service.kernel.memory, throttle.refusals, lasting=True):
@@ -67,6 +74,7 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
         return await streaming.reply(service.kernel, request, reply)
 
     app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])
+    worker_files.mount(app, service.kernel, caller)
     app.router.add_post("/worker/v1/{call}", call)
     return app
 
@@ -83,6 +91,8 @@ def _count(header: str) -> int:
 
 def _purpose(request: web.Request) -> str:
     """Each is counted apart, so that a busy worker's heartbeats get through, and its commit while models think."""
+    if request.path.startswith(worker_files.PATH):
+        return "files"
     call = request.match_info.get("call")
     return "gateway" if call is None else "heartbeat" if call == "heartbeat" else "turn"
 

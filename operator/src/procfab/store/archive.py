@@ -3,23 +3,27 @@
     {"procfabBackup": 1, "store": "<identity>", "schema": 2}
     {"table": "alarms", "columns": ["id", ...]}
     ["<id>", ...]                                  a line for each row; then the next table
+    {"file": "<id>"}                               only in format 2, which is for a backup that holds files
+    "<base64>"                                     a line for each piece of it; then the next file
     {"sha256": "<of all the lines before>"}
 
 Later releases must read what earlier ones wrote.
 """
 
+import base64
+import binascii
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from procfab.model.values import dump
 from procfab.store import schema
 from procfab.store.connection import StoreError
 
-_FORMAT = 1
+_FORMAT = 2
 _MAX_LINE = 2**27  # far above the largest row, and a bound on what a file with no line ends can cost
 _CHUNK_BYTES = 2**20
 
@@ -34,9 +38,11 @@ class Summary:
     identity: str
     version: int
     rows: Counter[str]  # by table
+    files: set[str] = field(default_factory=set)  # whose bytes it holds
 
     def __str__(self) -> str:
         counts = f"{self.rows['processes']:,} processes, {self.rows.total():,} rows"
+        counts += f", {len(self.files):,} files" if self.rows["files"] else ""
         return f"store {self.identity}, schema version {self.version}, {counts}"
 
 
@@ -47,18 +53,30 @@ class Chunk:
     rows: list[list[Any]]
 
 
+@dataclass(frozen=True)
+class Piece:
+    file: str
+    data: bytes
+
+
 class Writer:
-    def __init__(self, file: BinaryIO, identity: str, version: int) -> None:
+    def __init__(self, file: BinaryIO, identity: str, version: int, *, has_files: bool = False) -> None:
         self.summary = Summary(identity, version, Counter())
         self._file = file
         self._digest = hashlib.sha256()
-        self._write({"procfabBackup": _FORMAT, "store": identity, "schema": version})
+        self._write({"procfabBackup": 2 if has_files else 1, "store": identity, "schema": version})
 
     def add(self, table: str, columns: list[str], rows: Iterable[Sequence[object]]) -> None:
         self._write({"table": table, "columns": columns})
         for row in rows:
             self._write(row)
             self.summary.rows[table] += 1
+
+    def add_file(self, id: str, pieces: Iterable[bytes]) -> None:
+        self._write({"file": id})
+        for piece in pieces:
+            self._write(base64.b64encode(piece).decode())
+        self.summary.files.add(id)
 
     def finish(self) -> Summary:
         self._write({"sha256": self._digest.hexdigest()})
@@ -89,9 +107,9 @@ class Reader:
             case _:
                 raise BadBackup("line 1 is not the start of a backup")
 
-    def __iter__(self) -> Iterator[Chunk]:
-        """Each table's rows, some at a time. A table with none gives one empty chunk."""
-        chunk, size = None, 0
+    def __iter__(self) -> Iterator[Chunk | Piece]:
+        """Each table's rows, some at a time, and then each file's bytes. A table with none gives one empty chunk."""
+        chunk, size, file = None, 0, None
         while True:
             expected = self._digest.hexdigest()
             value, length = self._read()
@@ -103,14 +121,25 @@ class Reader:
                     chunk.rows.append(value)
                     self.summary.rows[chunk.table] += 1
                     size += length
-                case {"table": str(table), "columns": list(columns)}:
+                case {"table": str(table), "columns": list(columns)} if file is None:
                     chunk = Chunk(table, columns, [])
+                case {"file": str(id)}:
+                    chunk, file = None, id
+                case str(text) if file:
+                    self.summary.files.add(file)
+                    yield Piece(file, self._decoded(text))
                 case {"sha256": found}:
                     if found != expected or self._file.read(1):
                         raise BadBackup("it does not match its checksum")
                     return
                 case _:
                     raise BadBackup(f"line {self._number} is out of place")
+
+    def _decoded(self, text: str) -> bytes:
+        try:
+            return base64.b64decode(text, validate=True)
+        except (binascii.Error, ValueError):
+            raise BadBackup(f"line {self._number} is not base64") from None
 
     def _read(self) -> tuple[object, int]:
         self._number += 1

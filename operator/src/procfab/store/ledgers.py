@@ -1,4 +1,4 @@
-"""A namespace's spend by day, its verdicts and its size. Adding to them reads nothing, and so needs no lock."""
+"""A namespace's spend by day, and its verdicts. Adding to them reads nothing, and so needs no lock."""
 
 from typing import Any
 

@@ -36,6 +36,11 @@ def quota(namespace: str, what: str) -> str:
     return f"{namespace}/quota/{what}"
 
 
+def files(namespace: str) -> str:
+    """Which files it has, and their size. A hold belongs to its process's tree."""
+    return f"{namespace}/files"
+
+
 def around(lock: str) -> tuple[str, str]:
     return STORE, lock.partition("/")[0]
 

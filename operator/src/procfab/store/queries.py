@@ -208,7 +208,10 @@ def kept_too_long(tx: Transaction, until: float, limit: int) -> list[str]:
 
 
 def forgettable_requests(tx: Transaction, role: str, since: float, until: float, limit: int) -> list[str]:
-    """Requests that ended in that time, oldest first, that no status, object, call, child, ask or retry names."""
+    """Requests that ended in that time, oldest first, that no status, object, call, child, ask or retry names.
+
+    One that holds files also stays for its alarms, whose messages may refer to them.
+    """
     rows = tx.query(
         "SELECT id FROM requests r WHERE role = ? AND finished_at >= ? AND finished_at <= ? AND message IS NULL"
         " AND NOT EXISTS (SELECT 1 FROM processes WHERE id = r.process AND r.id IN (last_request, last_answered))"
@@ -216,6 +219,7 @@ def forgettable_requests(tx: Transaction, role: str, since: float, until: float,
         " AND NOT EXISTS (SELECT 1 FROM requests WHERE parent = r.id)"
         " AND NOT EXISTS (SELECT 1 FROM calls WHERE request = r.id)"
         " AND NOT EXISTS (SELECT 1 FROM requests WHERE retry_of = r.id AND finished_at IS NULL)"
+        " AND NOT EXISTS (SELECT 1 FROM alarms a JOIN file_holds h ON h.owner = a.request WHERE a.request = r.id)"
         " ORDER BY finished_at LIMIT ?",
         role,
         since,

@@ -20,6 +20,7 @@ EFFECTS: dict[str, Literal["at once", "slow", "in pod"]] = {
     "kube": "in pod",
     "chat": "in pod",
     "capabilities": "in pod",
+    "putFile": "in pod",
 }
 
 

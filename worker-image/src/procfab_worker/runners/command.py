@@ -2,6 +2,7 @@
 
     bin/                      bash, its libraries and launch.bash, which prepare.bash copies before the others start
     input.json, result.json   $PROCFAB_INPUT and $PROCFAB_RESULT
+    files/, outputs/          the input's files, and $PROCFAB_OUTPUTS
     start                     a pipe on which the launcher waits for the turn
     stdout, stderr, status    pipes from it. Kubernetes' own log would mix the first two, and rotate them away
 
@@ -24,6 +25,7 @@ from procfab_worker import values
 from procfab_worker.context import Context
 from procfab_worker.errors import CommandFailed
 from procfab_worker.protocol import Message
+from procfab_worker.runners import command_files
 
 READ_BYTES = 64 * 1024
 MAX_DRAIN_READS = 64  # more than a pipe holds; what the command left running may write for ever
@@ -50,14 +52,15 @@ class CommandRunner:
         self._stdout = bytearray()
 
     async def handle(self, ctx: Context, kind: str, event: Any) -> object:
-        told = {"task": ctx.task, "rules": ctx.rules, "documents": ctx.documents, "input": event}
+        input = await command_files.with_paths(ctx, event)
+        told = {"task": ctx.task, "rules": ctx.rules, "documents": ctx.documents, "input": input}
         told |= {"feedback": ctx.feedback, "attempt": ctx.attempt}
         with (self._folder / "input.json").open("xb") as file:  # it exists if this pod has run the command before
             file.write(values.encode(told))
         if code := await self._run(ctx):
             hint = {126: ", which means that it cannot be run", 127: ", which means that it was not found"}
             raise CommandFailed(f"the command exited with code {code}{hint.get(code, '')}; see status.logTail")
-        return self._answer()
+        return await command_files.with_references(ctx, self._answer(), self._folder / "outputs")
 
     def close(self) -> None:
         os.close(self._start)
@@ -84,7 +87,7 @@ class CommandRunner:
             return await status
 
     def _answer(self) -> object:
-        limit = f"{self._max_bytes:,} bytes; store it elsewhere and answer with a reference"
+        limit = f"{self._max_bytes:,} bytes; leave it in $PROCFAB_OUTPUTS, and answer with a reference"
         if (written := self._result_file()) is None:
             if len(self._stdout) > self._max_bytes:
                 raise CommandFailed(f"the command wrote no $PROCFAB_RESULT, and its output is longer than {limit}")

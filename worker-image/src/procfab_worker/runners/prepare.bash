@@ -2,7 +2,7 @@
 # usage: prepare.bash FOLDER
 set -euo pipefail
 
-mkdir -p "$1/bin"
+mkdir -p "$1/bin" "$1/outputs"
 cp -f "$BASH" "$1/bin/bash"
 cp -f "${0%/*}/launch.bash" "$1/bin"
 # Each line is "name => path (address)", or for the loader "path (address)".

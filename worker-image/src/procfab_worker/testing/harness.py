@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 from procfab_worker import durations, values
 from procfab_worker.context import Alarm
 from procfab_worker.durations import Duration
+from procfab_worker.files import Copies
 from procfab_worker.host import Host
 from procfab_worker.protocol import Fenced, Link, Message
 from procfab_worker.runners.python import PythonRunner
@@ -24,6 +26,7 @@ from procfab_worker.testing.kernel import Kernel
 from procfab_worker.testing.process import Process, Request, Spawned
 from procfab_worker.testing.replay import Replayer
 from procfab_worker.testing.stand_ins import StandInGateway, StandInKube
+from procfab_worker.testing.storage import StandInStorage
 
 T = TypeVar("T")
 
@@ -100,7 +103,18 @@ class Harness:
         granted = _capabilities(children, specialists, tools) | {"escalate": person is not None}
         self._gateway = StandInGateway(models or {}, granted | (capabilities or {}))
         self._kube = StandInKube(kube or {})
+        self._storage = StandInStorage()
         self._progress: dict[object, list[str]] = {}
+
+    def file(self, content: bytes | Path, name: str | None = None) -> Message:
+        """A reference that the process may read: for an input, or for a stand-in to answer with."""
+        if isinstance(content, Path):
+            return self._storage.add(name or content.name, content.read_bytes())
+        return self._storage.add(name or "file", content)
+
+    def read(self, reference: Message) -> bytes:
+        """The bytes of a file, such as one in an answer."""
+        return self._storage.read(reference["$file"])
 
     def send(
         self, input: object = None, *, sender: str | None = None, attempt: int = 1, feedback: str | None = None
@@ -202,8 +216,9 @@ class Harness:
         link: Link = replayer if self._replay else self._kernel
         while True:
             host = _RecordingHost(link, self._progress)
-            worker = Worker(link, host=host, kube=self._kube, gateway=self._gateway, load=lambda _: self._load())
-            with contextlib.suppress(Fenced):
+            with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Fenced):  # a pod's files go with it
+                copies, kube, gateway = Copies(self._storage, folder), self._kube, self._gateway
+                worker = Worker(link, host=host, kube=kube, gateway=gateway, copies=copies, load=lambda _: self._load())
                 await worker.run()
             if not self._kernel.in_turn:
                 break

@@ -30,7 +30,7 @@ def send(work: UnitOfWork, address: Address, origin: Origin, input: bytes, key: 
     if isinstance(retried := retries.last_try(work, origin.retry_of) if origin.retry_of else None, Cause):
         raise Refused(retried.reason, retried.message)
     request = requests.open_request(work, process, Role.MESSAGE, input, id=id)
-    requests.set_origin(request, origin)
+    requests.set_origin(work, request, origin)
     work.note(process, "message", f"from {sender}", request)
     if retried:
         retries.follow(work, request, retried)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
+from procfab.blobs.places import Blobs
 from procfab.fairness.memory import MemoryBudget
 from procfab.kernel.engine import poison
 from procfab.kernel.engine.advance import advance_all
@@ -23,10 +24,10 @@ from procfab.kernel.txn.unit_of_work import KubernetesEvent, UnitOfWork
 from procfab.kernel.txn.validations import Validations
 from procfab.kernel.txn.versions import Versions
 from procfab.model.fields import seconds
+from procfab.model.quantities import amount
 from procfab.model.reasons import Cause
 from procfab.model.records import Call, Decision, MailboxEvent, Pod, Process, Record, Request
 from procfab.model.settings import Settings
-from procfab.rules.resources import amount
 from procfab.store.base import Store
 from procfab.store.channel import Channel
 from procfab.store.connection import StoreError
@@ -38,6 +39,7 @@ T = TypeVar("T")
 
 # Changes that nobody outside the transaction needs to hear of.
 _QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted", "reusable", "kept_since", "spans"}
+_QUIET |= {"has_files"}
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +104,7 @@ class Kernel:
         self.store_id = store.identity
         self.validator = Validator(seconds(settings.limits.check_time))
         self.memory = MemoryBudget(int(amount(settings.limits.body_memory)))
+        self.blobs = Blobs(settings.files, settings.store)
         self.suspects = suspects or poison.Suspects()
         self.commit_listeners: list[Callable[[ChangeSet], None]] = []  # told of this replica's commits only
         self.subscribers: list[Callable[[list[Notification]], None]] = []  # told of every replica's notifications

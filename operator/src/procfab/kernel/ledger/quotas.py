@@ -6,7 +6,7 @@ from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.money import from_picodollars, picodollars
 from procfab.model.quota import Quota
 from procfab.model.reasons import Cause
-from procfab.model.records import Call, Namespace, Spend
+from procfab.model.records import Call, FileUsage, Namespace, Spend
 from procfab.model.spend import Tokens
 from procfab.model.status import Spent, Usage
 from procfab.rules import budgets
@@ -84,8 +84,23 @@ def book(work: UnitOfWork, call: Call, tokens: Tokens, usd: Decimal) -> None:
 
 
 def refuses_request(work: UnitOfWork, namespace: str) -> Cause | None:
-    record = work.tx.get(Namespace, namespace)
-    return rules.out_of_storage(namespace, record.quotas, record.stored) if record else None
+    return rules.out_of_storage(namespace, of(work, namespace), _stored(work, namespace))
+
+
+def refuses_file(work: UnitOfWork, namespace: str, size: int) -> Cause | None:
+    return rules.no_room_for_file(namespace, of(work, namespace), _stored(work, namespace), size)
+
+
+def size_of_files(work: UnitOfWork, namespace: str) -> int:
+    usage = work.tx.get(FileUsage, namespace)
+    return usage.size if usage else 0
+
+
+def _stored(work: UnitOfWork, namespace: str) -> int:
+    """Nothing is read unless a quota limits it."""
+    if all(quota.spec.storage is None for quota in of(work, namespace)):
+        return 0
+    return work.tx.load(Namespace, namespace).stored + size_of_files(work, namespace)
 
 
 def refuses_process(work: UnitOfWork, namespace: str, *, is_added: bool = True) -> Cause | None:

@@ -1,5 +1,6 @@
 """Alarms, and the ticks of a schedule."""
 
+from procfab.kernel.ledger import files
 from procfab.kernel.lifecycle import requests
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.documents import pack, text
@@ -13,15 +14,16 @@ from procfab.rules.schedule import BadSchedule, next_tick
 MAX_ALARMS = 1000  # for one process
 
 
-def set_alarm(work: UnitOfWork, request: Request, name: str, message: Json, due_at: float) -> None:
+def set_alarm(work: UnitOfWork, request: Request, name: str, message: Json, due_at: float, by: Process) -> None:
     process = work.process(request.process)
     if work.tx.count(Alarm, process=process.id) >= MAX_ALARMS:
         raise BadValue(f'process "{process.name}" has {MAX_ALARMS} alarms set, which is the limit')
     what = "the alarm's message"
     if isinstance(message, Checked):
-        body = encode(Checked.of(pack({"id": name}, message=encode(message, what))), what)
+        body = files.value_of(by, Checked.of(pack({"id": name}, message=encode(message, what))), what)
     else:
-        body = encode({"id": name, "message": message}, what)
+        body = files.value_of(by, {"id": name, "message": message}, what)
+    files.pass_on(work, by, body, request)
     put(work, request, name, body, due_at)
 
 
@@ -58,6 +60,7 @@ def fire(work: UnitOfWork, process: Process, alarm: Alarm) -> None:
         return
     process.self_wakes += 1
     request = requests.record(work, process, Role.ALARM)
+    files.pass_on(work, process, body, request)
     process.turn = requests.deliver(work, request, body).id
 
 

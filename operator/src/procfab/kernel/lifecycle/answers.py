@@ -1,5 +1,6 @@
 """Reads what a worker, a reviewer, hooks or a recovery replied, and turns it into an outcome for the request."""
 
+from procfab.kernel.ledger import files
 from procfab.kernel.lifecycle import stages
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.envelopes import member, members
@@ -18,6 +19,7 @@ def answer(work: UnitOfWork, request: Request, result: Json) -> None:
         stages.proceed(work, request, Outcome.INVALID_ANSWER, cause)
         return
     work.save(request, "result", text)
+    files.pass_on(work, work.process(request.process), text, request)
     request.result_bytes = len(text)
     stages.proceed(work, request, Outcome.VALID_ANSWER)
 

@@ -1,5 +1,6 @@
 """Making a child. Its row commits with the spawn; the reconciler creates its object afterwards."""
 
+from procfab.kernel.ledger import files
 from procfab.kernel.lifecycle import requests
 from procfab.kernel.pods import pods
 from procfab.kernel.txn.unit_of_work import UnitOfWork
@@ -37,7 +38,8 @@ def create(
             delete_at=None if root and root.finished_at is None else retention_ends(work),
         )
     )
-    requests.open_request(work, child, Role.OWN, input, id=first_request(child), parent=request if paid else None)
+    own = requests.open_request(work, child, Role.OWN, input, id=first_request(child), parent=request if paid else None)
+    files.pass_on(work, parent, input, own)
     return child
 
 

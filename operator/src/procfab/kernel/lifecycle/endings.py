@@ -4,6 +4,7 @@ An ending may concern any number of children, asks and waiting requests, so it n
 with a statement for each kind, and `engine/advance.py` then ends them one by one, in as many transactions as it takes.
 """
 
+from procfab.kernel.ledger import files
 from procfab.kernel.lifecycle import children, journals, questions, requests, waits
 from procfab.kernel.pods import pods, reuse
 from procfab.kernel.txn import spans, transcripts
@@ -180,6 +181,8 @@ def _deliver_exit(work: UnitOfWork, child: Process) -> None:
         parent.children_failed += 1
     line = work.note(parent, "exit", f"{child.name}: {child.phase} ({child.cause.reason})", request)
     transcripts.mark(line, "exit", child=child.name, phase=child.phase, reason=child.cause.reason)
+    if child.has_files and child.phase is Phase.SUCCEEDED and child.role in (Role.CHILD, Role.RECOVERY):
+        files.pass_on_saved(work, work.request(child.last_answered), "result", request)
     if child.role is Role.CHILD:
         if child.parent_epoch == request.epoch:
             requests.post(work, request, EventKind.EXIT).child = child.id

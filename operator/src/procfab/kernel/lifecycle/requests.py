@@ -1,6 +1,6 @@
 """Opening a request, and its clock and budget."""
 
-from procfab.kernel.ledger import budget_scopes, quotas
+from procfab.kernel.ledger import budget_scopes, files, quotas
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.contract import Budget
 from procfab.model.fields import seconds
@@ -50,8 +50,9 @@ def record(
     )
 
 
-def set_origin(request: Request, origin: Origin) -> None:
+def set_origin(work: UnitOfWork, request: Request, origin: Origin) -> None:
     request.sender, request.traceparent = printable(origin.sender), origin.traceparent
+    files.take_from_caller(work, origin.files, request)
 
 
 def open_request(

@@ -6,6 +6,7 @@ The retries of a request form one chain, so that each sees what all before it ha
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 
+from procfab.kernel.ledger import files
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.reasons import Cause, Phase, Reason
 from procfab.model.records import Contract, Entry, Process, Request
@@ -42,6 +43,7 @@ def last_try(work: UnitOfWork, id: str) -> Request | Cause:
 
 def follow(work: UnitOfWork, request: Request, earlier: Request) -> None:
     request.retry_of, earlier.retried_by = earlier.id, request.id
+    files.pass_on_saved(work, earlier, "input", request)
     name = work.process(earlier.process).name
     work.note(work.process(request.process), "retry", f'of request {earlier.id} of process "{name}"', request)
 

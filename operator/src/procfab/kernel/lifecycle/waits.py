@@ -1,6 +1,6 @@
 """Finishing the effects of a turn, at once or when what they wait for has ended."""
 
-from procfab.kernel.ledger import budget_scopes
+from procfab.kernel.ledger import budget_scopes, files
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.documents import Document, json_object, pack
 from procfab.model.fields import Object
@@ -105,6 +105,7 @@ def _deliver(work: UnitOfWork, entry: Entry) -> None:
         request = work.request(entry.targets[0])
         assert request.outcome
         result = work.read(request.id, "result") if request.outcome.phase is Phase.SUCCEEDED else b"null"
+        files.pass_on(work, work.process(request.process), result, work.request(entry.request))
         finish(work, entry, pack(_ending(work.process(request.process), request.outcome), key=b"null", result=result))
         return
     sizes: dict[str, int] = {}

@@ -15,6 +15,7 @@ from procfab.model.fields import seconds
 from procfab.model.records import (
     Decision,
     Entry,
+    FileHold,
     Log,
     OutputChunk,
     Payload,
@@ -71,6 +72,7 @@ def forget_deleted(work: UnitOfWork) -> bool:
             batches.remove(work.tx, Entry, _KEPT_OUTCOME, process=id)
             or batches.remove(work.tx, Log, str(logs.KEPT_BYTES), process=id)
             or batches.remove(work.tx, Payload, "size", owner=id)
+            or batches.remove(work.tx, FileHold, "0", owner=id)
         ):
             return True
         work.tx.remove_all(Process, id=id)
@@ -140,6 +142,7 @@ def _forget_requests(work: UnitOfWork, requests: Sequence[Request]) -> bool:
         batches.remove(work.tx, Payload, "size", owner=theirs)
         or batches.remove(work.tx, Entry, _KEPT_OUTCOME, request=theirs)
         or batches.remove(work.tx, OutputChunk, "0", request=theirs)
+        or batches.remove(work.tx, FileHold, "0", owner=theirs)
     ):
         return False
     work.tx.charge(size=emitted)

@@ -1,11 +1,12 @@
 """Recording what a namespace has become: its UID, its AgentQuotas, and its size."""
 
+from procfab.kernel.ledger.quotas import size_of_files
 from procfab.kernel.txn.notifications import Notification, Topic, budget_of
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.contract import ModelBudget
 from procfab.model.quota import Quota, QuotaSpec
 from procfab.model.records import Namespace
-from procfab.rules.quotas import out_of_storage
+from procfab.rules.quotas import is_worth_recording
 
 _NO_SPEND = QuotaSpec(monthly=ModelBudget(tokens=0))
 
@@ -25,7 +26,7 @@ def observe_quotas(work: UnitOfWork, name: str, specs: dict[str, QuotaSpec | Non
     if quotas != namespace.quotas:
         namespace.quotas = quotas
         work.notifications.append(Notification(Topic.SUBJECT, budget_of(name)))
-    if stored is not None and out_of_storage(name, quotas, stored) != out_of_storage(name, quotas, namespace.stored):
+    if stored is not None and is_worth_recording(quotas, size_of_files(work, name), namespace.stored, stored):
         namespace.stored = stored
 
 

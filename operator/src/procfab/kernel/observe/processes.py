@@ -133,7 +133,7 @@ def _take_input(work: UnitOfWork, process: Process, seen: ObservedProcess) -> No
     request = requests.record(work, process, Role.OWN, id=children.first_request(process))
     if staged:
         origin, input = staged
-        requests.set_origin(request, origin)
+        requests.set_origin(work, request, origin)
         work.note(process, "start", f"by {request.sender}", request)
         requests.deliver(work, request, input)
         if isinstance(retried := retries.last_try(work, origin.retry_of) if origin.retry_of else None, Cause):

@@ -13,6 +13,7 @@ from procfab.model.documents import Document, json_object
 from procfab.model.records import Namespace, Verdict
 from procfab.model.status import QuotaUse
 from procfab.rules.conditions import timestamp
+from procfab.rules.quotas import quantity
 from procfab.store import ledgers, payloads
 from procfab.store.filters import beyond
 
@@ -100,9 +101,10 @@ def _shown(work: UnitOfWork, namespace: str, verdict: Verdict) -> Document:
 
 
 @only_reads
-def use_of(work: UnitOfWork, namespace: str) -> QuotaUse:
-    """Less its storage, which takes long to measure."""
+def use_of(work: UnitOfWork, namespace: str, stored: int | None = None) -> QuotaUse:
+    """`stored` is its size in the store, which takes long to measure."""
     return QuotaUse(
+        storage=None if stored is None else quantity(stored + quotas.size_of_files(work, namespace)),
         monthly=quotas.spent_in(work, namespace, "monthly"),
         daily=quotas.spent_in(work, namespace, "daily"),
         processes=ledgers.living_processes(work.tx, namespace),

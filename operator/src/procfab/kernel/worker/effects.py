@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from procfab.kernel.calls import tool_calls
-from procfab.kernel.ledger import quotas
+from procfab.kernel.ledger import files, quotas
 from procfab.kernel.lifecycle import alarms, children, endings, overspending, questions, requests, retries, waits
 from procfab.kernel.pods.identity import Denied
 from procfab.kernel.txn import transcripts
@@ -109,7 +109,7 @@ def _spawn(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Spaw
     grants = [delegate for delegate in work.spec(request).capabilities.delegates if delegate.contract == args.contract]
     if not grants:
         raise Denied(f'contract "{process.contract}" may not spawn "{entry.detail}"; add it to capabilities.delegates')
-    input = encode(args.input, "the child's input")
+    input = files.value_of(process, args.input, "the child's input")
     key = None if args.key is None else json.dumps(args.key)
     if key and len(key) > 1000:
         raise BadValue("a spawn key has at most 1,000 characters as JSON")
@@ -235,7 +235,8 @@ def _wake_parent(work: UnitOfWork, request: Request, entry: Entry, args: protoco
     process = work.process(request.process)
     if process.role is not Role.CHILD:
         raise BadValue(f'process "{process.name}" was not spawned by a parent, so it has none to wake')
-    alarms.set_alarm(work, work.request(process.parent_request), entry.id, args.message, work.now + (args.after or 0))
+    due_at = work.now + (args.after or 0)
+    alarms.set_alarm(work, work.request(process.parent_request), entry.id, args.message, due_at, process)
     waits.finish(work, entry)
 
 
@@ -249,7 +250,9 @@ def _ask(work: UnitOfWork, request: Request, entry: Entry, args: protocol.Ask) -
         raise Denied(f'namespace "{process.namespace}" has no AgentProcess "{name}" of type Specialist; create it')
     if refusal := requests.refusal(work, specialist):
         raise Denied(refusal.message)
-    asked = requests.open_request(work, specialist, Role.ASK, encode(args.input, "the input"), parent=request)
+    input = files.value_of(process, args.input, "the input")
+    asked = requests.open_request(work, specialist, Role.ASK, input, parent=request)
+    files.pass_on(work, process, input, asked)
     entry.targets = (asked.id,)
     transcripts.mark(entry, "ask", specialist=name, asked=asked.id)
     waits.wait_for(work, entry, [asked.id])
@@ -265,6 +268,7 @@ def _track(work: UnitOfWork, turn: MailboxEvent, entry: Entry, effect: protocol.
     earlier = _earlier_attempt(work, entry) if look_back else None
     entry.carried = entry.carried or earlier is not None
     if earlier and not earlier.error and (outcome := work.tx.read(earlier, "outcome")):
+        files.pass_on(work, work.process(earlier.process), outcome, work.request(entry.request))
         waits.finish(work, entry, member(outcome, "value"))
     elif earlier or (entry.once and entry.pod != turn.pod):
         message = (
@@ -306,4 +310,5 @@ KINDS: dict[str, InKernel | InPod] = {
     "kube": InPod(),
     "chat": InPod(),
     "capabilities": InPod(),
+    "putFile": InPod(),
 }

@@ -4,6 +4,7 @@ from functools import partial
 
 from procfab.kernel.engine.advance import advance_all
 from procfab.kernel.engine.snapshots import take_snapshot
+from procfab.kernel.ledger import files
 from procfab.kernel.lifecycle import (
     alarms,
     answers,
@@ -27,7 +28,7 @@ from procfab.model.fields import seconds
 from procfab.model.reasons import Cause
 from procfab.model.records import OVERDUE, Alarm, EventKind, MailboxEvent, Pod, Process, Request
 from procfab.model.status import Usage
-from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, encode, printable, tail
+from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, Checked, printable, tail
 from procfab.rules import verdicts
 from procfab.store import queries
 from procfab.store.filters import SET, in_chunks, one_of
@@ -209,13 +210,13 @@ def finished_since(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.W
 def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -> None:
     pod, process, turn = held_turn(work, pod_identity, call.turn)
     request = work.request(turn.request)
-    if call.state is not None:
-        work.save(process, "state", encode(call.state, "ctx.state"))
+    if state := call.state is not None and files.value_of(process, call.state, "ctx.state"):
+        work.save(process, "state", state)
     for read in in_chunks(effects.own_children(work, request, list(dict.fromkeys(call.read)))):
         work.tx.remove_all(MailboxEvent, request=request.id, child=one_of([child.id for child in read]))
     for alarm in call.alarms:
         due_at = work.now + (alarm.after or 0) if alarm.at is None else alarm.at
-        alarms.set_alarm(work, request, alarm.id, alarm.message, due_at)
+        alarms.set_alarm(work, request, alarm.id, alarm.message, due_at, process)
     without_alarm = [alarms.cancel(work, process, name) for name in call.cancel_alarms]
     work.note(process, "commit", "with an answer" if call.answer is not None else "", request)
     endings.end_turn(work, process, turn)
@@ -223,7 +224,9 @@ def commit(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Commit) -
     if work.spec(request).worker.command:  # a pod runs it once
         pods.fence(work, pod)
     if call.answer is not None:
-        answers.answer(work, request, call.answer)
+        answers.answer(work, request, Checked(files.value_of(process, call.answer, "the answer")))
+    if state:  # last, or a file that leaves the state could not pass to the answer or an alarm
+        files.hold_for_state(work, process, state)
     for waiting in filter(None, [request, *without_alarm]):
         answers.answer_if_nothing_pends(work, waiting)
     if process.children_active:

@@ -2,6 +2,7 @@
 
 from procfab.model.records.base import Payload, Record
 from procfab.model.records.calls import Call, SpendBucket
+from procfab.model.records.files import File, FileHold, FileUsage
 from procfab.model.records.namespaces import Namespace, Spend, Verdict
 from procfab.model.records.pods import Contract, Log, Pod
 from procfab.model.records.processes import (
@@ -28,6 +29,9 @@ __all__ = [
     "DecisionKind",
     "Entry",
     "EventKind",
+    "File",
+    "FileHold",
+    "FileUsage",
     "Log",
     "MailboxEvent",
     "Namespace",
@@ -70,4 +74,7 @@ RECORDS = (
     Namespace,
     Spend,
     Verdict,
+    File,
+    FileHold,
+    FileUsage,
 )

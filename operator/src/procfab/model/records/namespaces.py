@@ -15,7 +15,7 @@ class Namespace(Record):
     uid: str | None = None
     ledger: str  # names its spend and verdicts: its name at first, and its UID once it has been created again
     quotas: tuple[Quota, ...] = ()
-    stored: int = 0  # bytes, as last measured on either side of a quota's limit
+    stored: int = 0  # bytes in the store, files apart, as measured when they last changed by much
 
 
 @dataclass(kw_only=True, eq=False)

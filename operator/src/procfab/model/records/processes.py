@@ -78,6 +78,7 @@ class Process(Record):
     spec_fault: Cause | None = None  # reported, but stops nothing
     blocked: Cause | None = None  # a fault in its spec that lets no request begin
     self_wakes: int = 0
+    has_files: bool = False  # or has had; the values of other processes are not searched for references
 
     progress: str | None = None
     log_tail: str | None = None
@@ -164,6 +165,7 @@ class Origin:
     sender: str
     retry_of: str | None = None
     traceparent: str | None = None
+    files: tuple[str, ...] = ()  # those in the input that the sender may read
 
 
 @dataclass(kw_only=True, eq=False)
@@ -177,6 +179,7 @@ class StagedInput(Record):
     created_at: float
     retry_of: str | None = None
     traceparent: str | None = None
+    files: tuple[str, ...] = ()
 
 
 class DecisionKind(StrEnum):

@@ -1,5 +1,7 @@
 CLUSTER := e2e/cluster
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.dev/tools/bin:$(PATH)
+# The tests start hundreds of Python processes, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 # With the default shell, macOS's make runs a simple command itself, and looks for it without the PATH above.
 SHELL := /usr/bin/env bash
 

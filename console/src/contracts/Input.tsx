@@ -112,7 +112,12 @@ function Control({ field, ...rest }: ControlProps) {
       ) : kind === "integer" || kind === "number" ? (
         <input {...common} />
       ) : (
-        <textarea {...common} rows={rows} class={kind === "json" || kind === "file" ? "code" : ""} spellcheck={kind === "text"} />
+        <textarea
+          {...common}
+          rows={rows}
+          class={kind === "json" || kind === "file" ? "code" : ""}
+          spellcheck={kind === "text"}
+        />
       )}
       {kind === "file" && <Upload label="Choose a file" onStored={(file) => rest.onType(field.id, pretty(file))} />}
       <div id={`${id}-hint`} class={`small ${fault ? "tone failed" : "muted"}`} aria-live="polite">

@@ -33,7 +33,8 @@ export function formOf(root: unknown, label: string): Field {
     const options =
       schema.type === "boolean" ? [true, false] : "const" in schema ? [schema.const] : listOf(schema.enum);
     const isFile = properties.some(([name]) => name === "$file");
-    const isGroup = !isFile && !options.length && properties.length > 0 && properties.length <= room && path.length < MAX_DEPTH;
+    const isGroup =
+      !isFile && !options.length && properties.length > 0 && properties.length <= room && path.length < MAX_DEPTH;
     room -= isGroup ? properties.length : 0;
     const kind = isFile ? "file" : isGroup ? "group" : options.length ? "choice" : root ? kindOf(schema, root) : "text";
     return {

@@ -5,7 +5,10 @@ import { referencesIn, withFile } from "./files.ts";
 const id = `file-${"0".repeat(32)}`;
 
 test("each file is found once, and other objects with $file are not", () => {
-  const value = { a: [{ $file: id, name: "a.txt", size: 3 }], b: { $file: "../x", c: { $file: id, name: "a.txt", size: 3 } } };
+  const value = {
+    a: [{ $file: id, name: "a.txt", size: 3 }],
+    b: { $file: "../x", c: { $file: id, name: "a.txt", size: 3 } },
+  };
   assert.deepEqual(referencesIn(value), [{ id, name: "a.txt", size: 3 }]);
   assert.deepEqual(referencesIn({ $file: id, name: 7 }), [{ id, name: id, size: undefined }]);
 });

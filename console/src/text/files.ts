@@ -12,7 +12,11 @@ export function referencesIn(value: unknown): Reference[] {
   const visit = (part: unknown) => {
     const [id, name, size] = [field(part, "$file"), field(part, "name"), field(part, "size")];
     if (typeof id === "string" && /^file-[0-9a-f]{32}$/.test(id)) {
-      found.set(id, { id, name: typeof name === "string" ? name : id, size: typeof size === "number" ? size : undefined });
+      found.set(id, {
+        id,
+        name: typeof name === "string" ? name : id,
+        size: typeof size === "number" ? size : undefined,
+      });
     } else if (Array.isArray(part) || isObject(part)) Object.values(part).forEach(visit);
   };
   visit(value);

@@ -9,6 +9,11 @@ RUN python3 -m compileall -q -j0 -x '/(tests?|lib2to3|site-packages)/' \
  && /opt/venv/bin/pip uninstall --quiet --yes setuptools
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 
+# For `context.repositories` and the agent's shell. Nothing of it is read at a start.
+RUN apt-get update -qq \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends git >/dev/null \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
+
 # The package is installed empty and editable, so that an edit to the source leaves this layer cached.
 # The optional secret is a CA bundle, for networks that inspect TLS.
 COPY constraints.txt worker-image/pyproject.toml /opt/procfab/

@@ -107,7 +107,7 @@ LINK = "https://pictures.invalid/a.png"
         (RESPONSES, {"input": [{"id": "msg_1"}]}, "item_reference"),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "msg_1"}]}, "item_reference"),
         (RESPONSES, {"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]}, "reasoning"),
-        (RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, "additional_tools"),
+        (RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, "mcp"),
         (RESPONSES, {"input": saying({"type": "input_file", "file_id": "f"})}, "file_id"),
         (RESPONSES, {"input": saying({"type": "input_file", "file_url": LINK})}, "url"),
         (RESPONSES, {"input": saying({"type": "input_image", "image_url": LINK})}, "url"),

@@ -36,6 +36,8 @@ class Dialect:
     chat_names: ClassVar[dict[str, tuple[str, str]]] = {}  # where it has a parameter of chat completions
     least_limit: ClassVar[int] = 1
     is_free: ClassVar[bool] = False
+    withheld: ClassVar[tuple[str, ...]] = ()  # fields that a client may send, and that a provider need not know
+    keep_alive: ClassVar[bytes] = b": keep-alive\n\n"  # an event that says nothing
 
     def __init__(self, body: Object) -> None:
         self.body = body
@@ -48,7 +50,8 @@ class Dialect:
 
     def for_endpoint(self, spec: ModelEndpointSpec) -> Self:
         """A copy that has the endpoint's parameters wherever the call itself is silent."""
-        call = type(self)(dict(self.body))
+        withheld = set(self.withheld).difference(spec.pass_through)
+        call = type(self)({name: value for name, value in self.body.items() if name not in withheld})
         call._owns_thinking = "thinking" in self.body
         for name, default in self._defaults(spec).items() if self.limit_names else ():
             if (given := call.body.get(name)) is None:
@@ -165,8 +168,9 @@ class Responses(Dialect):
     chat_names: ClassVar = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
     fields = frozenset(
         f"{_SAMPLING}{_OPENAI}{_SELF_HOSTED} input instructions max_output_tokens max_tool_calls include text "
-        "truncation frequency_penalty presence_penalty logit_bias".split()
+        "truncation frequency_penalty presence_penalty logit_bias client_metadata".split()
     )
+    withheld = ("client_metadata",)  # Codex's ids of its installation and session
 
     def read_event(self, event: Object, bill: Bill) -> Object | None:
         bill.add_output(event.get("delta"))
@@ -202,6 +206,7 @@ class Messages(Dialect):
     limit_names: ClassVar[tuple[str, ...]] = ("max_tokens",)
     chat_names: ClassVar = {"reasoning_effort": ("output_config", "effort")}
     least_limit = 0  # which only fills the cache
+    keep_alive = b'event: ping\ndata: {"type":"ping"}\n\n'
     fields = frozenset(
         f"{_SAMPLING} messages system max_tokens stop_sequences thinking cache_control output_config output_format "
         "speed context_management diagnostics".split()

@@ -28,6 +28,7 @@ WARNING_HEADER = "x-procfab-budget-warning"
 _LARGE_BYTES = 2**20  # more of an answer or an event is read only once there is room for it
 _HOLD_SECONDS = 10.0  # clients give up on a stream that stays silent
 _HOLD_BYTES = 2**20
+_SILENCE = 120.0  # before a keep-alive. Claude Code waits 300 s, and no fallback can follow once a stream is open
 _LINGER = 1.0  # for the end of a response after its last event, without which its connection cannot be used again
 
 
@@ -193,8 +194,10 @@ class Relay:
 
     async def _events(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         splitter = sse.Splitter()
-        async for chunk in self._chunks(answer):
-            if events := splitter.feed(chunk)[::-1]:
+        async for chunk in self._chunks(answer, _SILENCE):
+            if not chunk:
+                yield self._call.keep_alive
+            elif events := splitter.feed(chunk)[::-1]:
                 while events:
                     yield events.pop()
                 await self._leave_room()
@@ -202,9 +205,18 @@ class Relay:
         if splitter.pending.strip():
             yield bytes(splitter.pending).rstrip() + b"\n\n"
 
-    async def _chunks(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    async def _chunks(self, answer: aiohttp.ClientResponse, silence: float | None = None) -> AsyncIterator[bytes]:
+        """With an empty one after each `silence`."""
         try:
-            async for chunk in answer.content.iter_any():
+            while True:
+                try:
+                    async with asyncio.timeout(silence) as wait:
+                        if not (chunk := await answer.content.readany()):
+                            return
+                except TimeoutError:
+                    if not wait.expired():  # the connection's own
+                        raise
+                    chunk = b""
                 yield chunk
         except (aiohttp.ClientError, ConnectionError):
             raise self._fault("broke off its answer", is_broken=True) from None

@@ -12,7 +12,13 @@ from procfab.model.fields import Json, Object
 _OF_CHAT = "choices message delta index content refusal reasoning reasoning_content tool_calls function finish_reason"
 _OF_MESSAGES = "type text thinking input partial_json content_block stop_reason"
 _OF_RESPONSES = "output output_index item summary response status incomplete_details reason name arguments"
-NAMES = frozenset(f"{_OF_CHAT} {_OF_MESSAGES} {_OF_RESPONSES}".split())
+_ARGUMENTS = {  # where each of the Responses API's calls has them
+    **dict.fromkeys(("function_call", "tool_search_call"), "arguments"),
+    **dict.fromkeys(("shell_call", "local_shell_call", "computer_call"), "action"),
+    "custom_tool_call": "input",
+    "apply_patch_call": "operation",
+}
+NAMES = frozenset((*f"{_OF_CHAT} {_OF_MESSAGES} {_OF_RESPONSES}".split(), *_ARGUMENTS.values()))
 MAX_CHARS = 200_000  # so that its JSON fits an item
 _MAX_ITEMS = 256  # blocks and tool calls
 
@@ -80,8 +86,8 @@ class Reply:
         """The last event has all of it. The others serve if the stream breaks off."""
         if kind == "response.output_text.delta":
             self._add(self._texts["text"], event.get("delta"))
-        elif kind == "response.output_item.done" and _at(item := event.get("item"), "type") == "function_call":
-            self._add_to_call(event.get("output_index"), _at(item, "name"), _at(item, "arguments"))
+        elif kind == "response.output_item.done":
+            self._read_call(event.get("output_index"), event.get("item"))
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._read_response(event.get("response"))
 
@@ -89,12 +95,15 @@ class Reply:
         if output := list(_items(_at(response, "output"))):
             self._texts, self._calls, self._room = defaultdict(list), {}, MAX_CHARS
         for index, item in enumerate(output):
-            if _at(item, "type") == "function_call":
-                self._add_to_call(index, _at(item, "name"), _at(item, "arguments"))
+            self._read_call(index, item)
             pieces = self._texts["reasoning" if _at(item, "type") == "reasoning" else "text"]
             for part in islice(chain(_items(_at(item, "summary")), _items(_at(item, "content"))), 16):
                 self._add(pieces, _at(part, "text") or _at(part, "refusal"))
         self._finish(_at(_at(response, "incomplete_details"), "reason") or _at(response, "status"))
+
+    def _read_call(self, index: Json, item: Json) -> None:
+        if (kind := str(_at(item, "type"))) in _ARGUMENTS:
+            self._add_to_call(index, _at(item, "name") or kind.removesuffix("_call"), _at(item, _ARGUMENTS[kind]))
 
     def _add_to_call(self, key: Json, name: Json, arguments: Json) -> None:
         if str(key) in self._calls or len(self._calls) < _MAX_ITEMS:

@@ -71,6 +71,7 @@ class ModelRoutes:
         for path, dialect in _CALLS.items():
             route("POST", path, dialect.api, partial(self._call, dialect))
         route("GET", "time-left", "OpenAI", self._time_left)
+        route("HEAD", "anthropic/api/hello", "Anthropic", _hello)
         for api in _APIS:
             route("GET", f"{api.lower()}/v1/models", api, partial(self._list, api))
             route("GET", f"{api.lower()}/v1/models/{{model:.+}}", api, partial(self._describe, api))
@@ -177,6 +178,11 @@ class ModelRoutes:
                 f"API; call it with an {spec.api} client"
             )
         return name, spec
+
+
+async def _hello(_request: web.Request, _: PodIdentity) -> web.Response:
+    """Claude Code opens its connection with this."""
+    return web.Response()
 
 
 async def _not_served(request: web.Request, _: PodIdentity) -> web.Response:

@@ -25,8 +25,10 @@ _CLIENT_TOOLS = re.compile(
 )
 _TEXT = re.compile(
     r"(input_|output_|summary_|reasoning_)?text|message|refusal|reasoning|(redacted_)?thinking|search_result|content"
-    r"|browser_state|tool_(use|result|reference)|(function|custom_tool|computer|local_shell|shell|apply_patch)_call(_output)?"
+    r"|browser_state|tool_(use|result|reference|removal|search_call)"
+    r"|(function|custom_tool|computer|local_shell|shell|apply_patch)_call(_output)?"
 )
+_BRINGS_TOOLS = ("additional_tools", "tool_search_output", "tool_addition")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _DOCUMENTS = ("document", "file", "input_file")
 _MEDIA_KEYS = ("image_url", "audio_url", "video_url", "image_embeds", "input_audio", "file")
@@ -36,7 +38,7 @@ NAMES = frozenset(
     (
         *(*_PROMPT, *_LIST_PRICE, *_IMAGES, *_DOCUMENTS, *_MEDIA_KEYS, "context_management", "edits", "environment"),
         *("type", "id", "role", "audio", "content", "encrypted_content", "output", "source", "data"),
-        *("url", "file_url", "file_id", "file_data"),
+        *("url", "file_url", "file_id", "file_data", "execution", "tool", "definition"),
     )
 )
 
@@ -47,6 +49,7 @@ _REASONS = {
     **dict.fromkeys(("previous_response_id", "conversation", "prompt", "thread", "item_reference"), _STORED),
     **dict.fromkeys(("web_search_options", "mcp_servers", "container"), _HOSTED),
     "background": "would outlast the call that pays for it",
+    "compaction_trigger": "would have the provider compact the conversation, which cannot be metered",
 }
 
 
@@ -55,6 +58,7 @@ class Screen:
         self._endpoint = endpoint
         self._passed_through = passed_through
         self._extra = Size()
+        self._has_items = False  # of the Responses API
 
     def size(self, body: Object, fields: Collection[str]) -> Steps[Size]:
         """The size of the call's input. Raises `NotGranted` for what may not be sent."""
@@ -65,8 +69,10 @@ class Screen:
             self._refuse("field", "context_management", "may clear content, but may not have the provider compact it")
         if body.get("tools") or body.get("functions"):
             self._extra += estimates.TOOL_PREAMBLE
-            yield from self._check_tools(body.get("tools"))
+        self._has_items = "input" in fields
         prompt = {name: body[name] for name in (*_PROMPT, *self._passed_through) if body.get(name)}
+        if "tools" in prompt:
+            prompt["tools"] = self._checked(prompt["tools"])
         for name in prompt.keys() & {"messages", "input", "system", "instructions"}:
             prompt[name] = self._without_media(prompt[name])
         text = yield from estimates.of_text(lazy.written(list(prompt.values())))  # long lists are screened only now
@@ -86,19 +92,33 @@ class Screen:
                 f'ModelEndpoint "{self._endpoint}"'
             )
 
-    def _check_tools(self, tools: Json) -> Steps[None]:
-        for batch in lazy.batches(tools if lazy.is_list(tools) else [lazy.opened(tools)]):
-            for tool in (tool for tool in batch if isinstance(tool, dict)):
-                if (kind := tool.get("type")) not in _DECLARED_TOOLS:
-                    self._check_built_in(str(kind), tool)
-                elif tool.get("tools"):
-                    yield from self._check_tools(tool["tools"])
-            yield
+    def _checked(self, tools: Json) -> Json:
+        """A tool, or a list of them."""
+        if lazy.is_list(tools):
+            return lazy.changed(tools, lambda batches: (list(map(self._checked, batch)) for batch in batches))
+        if not isinstance(tool := lazy.opened(tools), dict):
+            return tools
+        if (kind := tool.get("type")) not in _DECLARED_TOOLS:
+            self._check_built_in(str(kind), tool)
+        elif tool.get("tools"):
+            return tool | {"tools": self._checked(tool["tools"])}
+        return tool
+
+    def _with_tools_checked(self, part: Object) -> Object:
+        """Tools that join in the middle of a conversation are held to the same list as the others."""
+        self._extra += estimates.TOOL_PREAMBLE
+        if part["type"] != "tool_addition":
+            return part | {"tools": self._checked(part.get("tools"))}
+        added = tool if isinstance(tool := lazy.opened(part.get("tool")), dict) else {}
+        if added.get("type") not in ("tool_reference", "tool_definition"):
+            self._refuse("tool", str(added.get("type")), _HOSTED)
+        return part | {"tool": added | {"definition": self._checked(added.get("definition"))}}
 
     def _check_built_in(self, kind: str, tool: Object) -> None:
         self._extra += estimates.TOOLSET if "_toolset_" in kind else estimates.BUILT_IN_TOOL
         is_local_shell = kind == "shell" and tool.get("environment") == {"type": "local"}
-        if not (is_local_shell or _CLIENT_TOOLS.fullmatch(kind)):
+        is_local_search = kind == "tool_search" and tool.get("execution") == "client"
+        if not (is_local_shell or is_local_search or _CLIENT_TOOLS.fullmatch(kind)):
             self._refuse("tool", kind, _HOSTED)
 
     def _without_media(self, part: Json) -> Json:
@@ -117,6 +137,11 @@ class Screen:
             part = self._without_data(str(kind), part)
         elif kind == "reasoning" and "id" in part and not (part.get("encrypted_content") or part.get("content")):
             self._refuse("content", "reasoning", f'{_STORED}, by asking for include=["reasoning.encrypted_content"]')
+        elif kind in _BRINGS_TOOLS and kind not in self._passed_through:
+            part = self._with_tools_checked(part)
+        elif kind == "compaction" and self._has_items:
+            if not part.get("encrypted_content"):
+                self._refuse("content", "compaction", _STORED)
         elif kind is not None and not _TEXT.fullmatch(str(kind)):
             self._refuse("content", str(kind), _REASONS.get(str(kind), _UNKNOWN))
         return part | {name: self._without_media(part[name]) for name in ("content", "output") if name in part}

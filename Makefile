@@ -15,7 +15,7 @@ PARALLEL := pytest e2e -m "not disruptive and not slow" -n $(E2E_WORKERS) --dist
 DISRUPTIVE := pytest e2e -m "disruptive and not slow"
 
 .NOTPARALLEL:
-.PHONY: help tools console-tools test-tools up down local-model frameworks busybox oidc postgres demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released screenshot generate dist fanout bench stress chaos fuzz
+.PHONY: help tools console-tools test-tools up down local-model frameworks coding-agents busybox oidc postgres seaweedfs demo test test-full lint unit pythons e2e-needs e2e e2e-slow e2e-replicas e2e-released screenshot generate dist fanout bench stress chaos fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -42,6 +42,9 @@ local-model: up ## Serve a tiny real model in the cluster, with a ModelEndpoint 
 frameworks: up ## Build a worker image with the model SDKs and two agent frameworks, for the tests
 	@$(CLUSTER)/frameworks
 
+coding-agents: up ## Build the images of the guides to Claude Code and Codex, for the tests
+	@$(CLUSTER)/coding-agents
+
 busybox: up ## Build an image with no Python and no C library, for the tests
 	@$(CLUSTER)/busybox
 
@@ -50,6 +53,9 @@ oidc: up ## Build the image of an OIDC provider, for the tests
 
 postgres: up ## Run PostgreSQL in the cluster, for the tests
 	@$(CLUSTER)/postgres
+
+seaweedfs: up ## Install SeaweedFS, for the slow tests of files in a bucket
+	@$(CLUSTER)/seaweedfs
 
 ifeq ($(origin MODEL),command line)
 demo: $(if $(filter local,$(MODEL)),local-model,up)
@@ -66,7 +72,7 @@ test: lint e2e-needs ## Run lint, unit and e2e, without the tests marked slow
 	$(UNIT) -m "not slow" >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \
 	  $(IN_CLUSTER) $(DISRUPTIVE); status=$$?; wait $$unit || status=1; cat .dev/unit.log; exit $$status
 
-test-full: test pythons e2e-slow e2e-released ## Run test, and then the slow suites
+test-full: test seaweedfs pythons e2e-slow e2e-released ## Run test, and then the slow suites
 	$(UNIT) -m slow
 
 lint: tools console-tools ## Check style, types, layers, generated files, the chart and the console
@@ -91,7 +97,7 @@ e2e: e2e-needs ## Run the tests against the installed chart
 	$(IN_CLUSTER) $(PARALLEL)
 	$(IN_CLUSTER) $(DISRUPTIVE)
 
-e2e-slow: e2e-needs local-model frameworks oidc ## Run the slow e2e tests: the local model, the frameworks, faults and failovers
+e2e-slow: e2e-needs seaweedfs local-model frameworks coding-agents oidc ## Run the slow e2e tests: the local model, the frameworks, the coding agents, faults and failovers
 	$(IN_CLUSTER) pytest e2e -m "slow and not disruptive" -n $(E2E_WORKERS) --dist worksteal
 	$(IN_CLUSTER) pytest e2e -m "slow and disruptive"
 

@@ -43,10 +43,11 @@ def test_the_guide_to_staging_and_production_goes_as_it_says(ns, tmp_path):
     follow("guides/staging-and-production.md", ns, tmp_path, creates=["agents-staging", "agents-production"])
 
 
-def follow(page, ns, folder, creates=()):
+def follow(page, ns, folder, creates=(), replacing=()):
     """Saves the page's files and runs its `console` blocks. Its `sh` blocks install things, which the caller has done.
 
-    It starts in the test's namespace, and the namespaces that it `creates` get names of their own.
+    It starts in the test's namespace, and the namespaces that it `creates` get names of their own. `replacing` has
+    pairs of the page's words and the test's.
     """
     names = {name: f"{ns.name}-{name}" for name in creates}
     for namespace in names.values():
@@ -58,8 +59,8 @@ def follow(page, ns, folder, creates=()):
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
 
     for block in blocks(ROOT / "docs" / page):
-        for name, namespace in names.items():
-            block = block._replace(text=block.text.replace(name, namespace))
+        for old, new in (*names.items(), *replacing):
+            block = block._replace(text=block.text.replace(old, new))
         if block.file:
             block.save(folder)
         for command, promised in block.session:

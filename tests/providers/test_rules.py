@@ -28,6 +28,8 @@ ONE_OF = {"type": "object", "oneOf": [OBJECT]}
 CLOSED = OBJECT | {"required": ["text"], "additionalProperties": False}
 MARK = {"type": "ephemeral"}
 NO_EFFORT = {"reasoning_effort": "none"}
+CUSTOM_CALL = {"type": "custom_tool_call", "call_id": "call_1", "name": "f", "input": "text"}
+CUSTOM_OUTPUT = {"type": "custom_tool_call_output", "call_id": "call_1", "output": "done"}
 THOUGHT = {"reasoning_content": "Hm."}
 DUMMY = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
@@ -40,6 +42,11 @@ def answering(schema):
     return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
 
 
+def adding(name):
+    namespace = {"type": "namespace", "name": "n", "description": "", "tools": [responses_tool(name=name)]}
+    return {"type": "additional_tools", "role": "developer", "tools": [namespace]}
+
+
 def marked(count):
     return [{"type": "text", "text": "Be brief.", "cache_control": MARK}] * count
 
@@ -48,6 +55,9 @@ def marked(count):
 OPENAI = [
     ("unknown_field", chat(top_k=5), chat(seed=5)),
     ("unknown_field", responses(SAID | {"tool_calls": []}), responses(SAID | {"phase": "final_answer"})),
+    ("unknown_field", responses(client_metadata={}), responses(metadata={})),
+    ("tool_name", responses(adding("a.b")), responses(adding("a-b"), tools=[{"type": "tool_search"}])),
+    ("unpaired_call", responses(CUSTOM_CALL), responses(CUSTOM_CALL, CUSTOM_OUTPUT)),
     ("max_tokens", chat(max_tokens=50), chat(max_completion_tokens=50)),
     ("tools_need_responses", chat(tools=[chat_tool()]), chat(tools=[chat_tool()], **NO_EFFORT)),
     ("temperature", chat(temperature=0), chat(temperature=0, **NO_EFFORT)),
@@ -250,6 +260,20 @@ def test_the_fields_that_openai_and_anthropic_know_are_those_of_their_sdks():
 
     assert {dialect: fields(dialect, "ParamsStreaming") for dialect in ("completions", "responses")} == openai.FIELDS
     assert fields("messages", "ParamsStreaming") - {"user_profile_id", "workspace_id"} == anthropic.FIELDS  # headers
+
+
+@pytest.mark.parametrize(
+    ("beta", "turns", "fields"),
+    [
+        (anthropic.CONTEXT_BETA, [], {"context_management": {"edits": []}}),
+        (anthropic.EFFORT_BETAS[0], [{"role": "system", "content": "Hm.", "output_config": {"effort": "low"}}], {}),
+    ],
+)
+def test_anthropic_takes_a_field_in_beta_only_with_its_header(beta, turns, fields):
+    profile = PROFILES["anthropic"]()
+
+    assert broken(profile, messages(*turns, **fields)) == "unknown_field"
+    assert broken(profile, messages(*turns, **fields, headers=VERSION | {"anthropic-beta": beta})) is None
 
 
 def test_a_reasoning_item_and_what_it_led_to_go_back_together_or_not_at_all():

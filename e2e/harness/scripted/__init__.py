@@ -6,6 +6,7 @@ It takes the first reply of its script that fits a call, and says "ok" when ther
     repeat     True keeps the reply in the script
     text       what the model says
     calls      tool calls, each {name, arguments, id}; `arguments` may be a string that is not JSON, and `id` None
+               In Responses, one with the text `input` in place of `arguments` calls a custom tool
     finish     the finish or stop reason; Responses and the profiles translate `length` and `content_filter`
     usage      {input, cached, written, output}, or None to report none; `output` is cut to the call's limit
     status     an HTTP error, with `message`

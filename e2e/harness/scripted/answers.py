@@ -70,8 +70,11 @@ def responses(body: dict, reply: dict, reasoning: Iterable[dict] = (), phase: st
     message = {"id": f"msg_{next(ids)}", "type": "message", "role": "assistant", "content": [part], "status": status}
     output = [*reasoning, *([message | ({"phase": phase} if phase else {})] if reply["text"] else [])]
     for call in reply["calls"]:
-        function = {"call_id": call["id"], "name": call["name"], "arguments": call["json"]}
-        output.append({"id": f"fc_{next(ids)}", "type": "function_call", "status": status} | function)
+        if "input" in call:  # openai/types/responses/response_custom_tool_call.py
+            item = {"id": f"ctc_{next(ids)}", "type": "custom_tool_call", "input": call["input"]}
+        else:
+            item = {"id": f"fc_{next(ids)}", "type": "function_call", "status": status, "arguments": call["json"]}
+        output.append(item | {"call_id": call["id"], "name": call["name"]})
     head = {"id": f"resp_{next(ids)}", "object": "response", "created_at": 1, "model": body["model"], "output": []}
     head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     answer = head | {"status": status, "output": output, "usage": _openai_usage(reply["usage"], "input", "output")}
@@ -99,6 +102,11 @@ def _item_events(item: dict) -> Iterator[dict]:
         for piece in pieces(item["arguments"]):
             yield {"type": "response.function_call_arguments.delta", "delta": piece, **at}
         yield {"type": "response.function_call_arguments.done", "arguments": item["arguments"], **at}
+    elif item["type"] == "custom_tool_call":
+        yield {"type": "response.output_item.added", "item": item | {"input": ""}}
+        for piece in pieces(item["input"]):
+            yield {"type": "response.custom_tool_call_input.delta", "delta": piece, **at}
+        yield {"type": "response.custom_tool_call_input.done", "input": item["input"], **at}
     else:  # openai/types/responses/response_reasoning_item_param.py: the content is whole only once the item is done
         partial = {"encrypted_content": item["encrypted_content"][:12]}
         yield {"type": "response.output_item.added", "item": item | partial}

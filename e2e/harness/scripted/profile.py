@@ -33,7 +33,12 @@ class Request:
 
     @property
     def functions(self) -> list[dict]:
-        return [tool["function"] if self.dialect == CHAT else tool for tool in self.body.get("tools") or ()]
+        """In Responses, also those in a namespace or in an item of the input."""
+        tools = self.body.get("tools") or ()
+        if self.dialect != RESPONSES:
+            return [tool["function"] if self.dialect == CHAT else tool for tool in tools]
+        tools = [*tools, *(tool for item in self.messages for tool in item.get("tools", ()))]
+        return [each for tool in tools if tool.get("type") != "tool_search" for each in tool.get("tools", [tool])]
 
     @property
     def tool_calls(self) -> Iterator[tuple[str, dict]]:
@@ -117,7 +122,8 @@ class Lenient:
         """The reply, with all that its script left out."""
         calls = [{"id": self.call_id(n), "arguments": {}} | call for n, call in enumerate(reply.get("calls", ()))]
         for call in calls:
-            call["json"] = call["arguments"] if isinstance(call["arguments"], str) else json.dumps(call["arguments"])
+            given = call.get("input", call["arguments"])
+            call["json"] = given if isinstance(given, str) else json.dumps(given)
         whole = {"text": "" if calls else "ok"} | reply | {"calls": calls}
         if (usage := reply.get("usage", {})) is not None:
             usage = self.usage(request, whole) | usage

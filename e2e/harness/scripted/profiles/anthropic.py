@@ -15,6 +15,8 @@ from e2e.harness.scripted.profile import MESSAGES, Profile, Refusal, Refusals, R
 DOCS = "https://platform.claude.com/docs/en"
 CACHING = "https://github.com/anthropics/skills/blob/main/skills/claude-api/shared/prompt-caching.md"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
+CONTEXT_BETA = "context-management-2025-06-27"
+EFFORT_BETAS = ("mid-conversation-output-config-2026-07-01", "per-turn-control-2026-07-01")
 
 FIELDS = names(
     "cache_control container diagnostics inference_geo max_tokens messages metadata model output_config service_tier "
@@ -62,13 +64,22 @@ class Anthropic(Profile):
             if name not in request.body:
                 yield Refusal(f"{name}: Field required")
 
-    @rule("anthropic/types/message_create_params.py", "anthropic/types/content_block_param.py")
+    @rule(
+        "anthropic/types/message_create_params.py",
+        "anthropic/types/content_block_param.py",
+        "anthropic/types/beta/message_create_params.py",
+        "anthropic/types/beta/beta_system_message_param.py",
+        "unverified: the second of EFFORT_BETAS, which is not in the SDK, and which Anthropic's Claude Code sends",
+    )
     def unknown_field(self, request: Request) -> Refusals:
-        unknown = sorted(request.body.keys() - FIELDS - set(SAMPLING))
-        if "block_binding" in request.body.get("thinking", {}) and not _has_beta(request):
+        in_beta = {"context_management"} if _has_beta(request, CONTEXT_BETA) else set()
+        unknown = sorted(request.body.keys() - FIELDS - set(SAMPLING) - in_beta)
+        if "block_binding" in request.body.get("thinking", {}) and not _has_beta(request, BINDING_BETA):
             unknown.append("thinking.adaptive.block_binding")
         for m, message in enumerate(request.messages):
-            unknown += [f"messages.{m}.{name}" for name in message.keys() - {"role", "content"}]
+            sets_effort = message["role"] == "system" and _has_beta(request, *EFFORT_BETAS)
+            allowed = {"role", "content", "output_config"} if sets_effort else {"role", "content"}
+            unknown += [f"messages.{m}.{name}" for name in message.keys() - allowed]
         for path, _, block in _blocks(request):
             known = BLOCK_FIELDS.get(block["type"], block)
             unknown += [f"{path}.{block['type']}.{name}" for name in block if name not in known]
@@ -287,8 +298,8 @@ class Anthropic(Profile):
         return answer, [start, {"type": "ping"}, *events]
 
 
-def _has_beta(request: Request) -> bool:
-    return BINDING_BETA in request.headers.get("anthropic-beta", "")
+def _has_beta(request: Request, *betas: str) -> bool:
+    return any(beta in request.headers.get("anthropic-beta", "") for beta in betas)
 
 
 def _listed(content: str | list | None) -> list[dict]:

@@ -28,7 +28,10 @@ ITEM_FIELDS = {
     "reasoning": {"type", "id", "summary", "content", "encrypted_content", "status"},
     "function_call": {"type", "id", "call_id", "name", "arguments", "status", "caller", "namespace", "async"},
     "function_call_output": {"type", "id", "call_id", "output", "status", "caller", "name", "namespace"},
+    "custom_tool_call": {"type", "id", "call_id", "name", "input", "caller", "namespace", "async"},
+    "additional_tools": {"type", "id", "role", "tools"},
 }
+CALLS = ("function_call", "custom_tool_call")
 MAX_TOOLS = 128
 MIN_CACHED_TOKENS = 1024
 
@@ -230,8 +233,8 @@ class OpenAI(Profile):
                     "'tool_calls'."
                 )
         calls, outputs = (
-            {item["call_id"] for item in request.messages if item.get("type") == type}
-            for type in ("function_call", "function_call_output")
+            {item["call_id"] for item in request.messages if item.get("type") in types}
+            for types in (CALLS, [f"{type}_output" for type in CALLS])
         )
         for id in calls - outputs:
             yield Refusal(f"No tool output found for function call {id}.", param="input")
@@ -277,7 +280,7 @@ class OpenAI(Profile):
     @rule('the Agents SDK\'s guide "Running agents", on `reasoning_item_id_policy`', only=RESPONSES)
     def reasoning_without_item(self, request: Request) -> Refusals:
         for item, after in zip(request.messages, [*request.messages[1:], {}], strict=False):
-            is_followed = after.get("role") == "assistant" or after.get("type") in ("function_call", "reasoning")
+            is_followed = after.get("role") == "assistant" or after.get("type") in (*CALLS, "reasoning")
             if item.get("type") == "reasoning" and not is_followed:
                 message = f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
                 yield Refusal(message, param="input")

@@ -393,6 +393,17 @@ spec:
                       type: object
                     maxItems: 32
                     type: array
+                  hosts:
+                    description: 'Names that it may reach through the egress proxy, in lower case: `git.example.com`, `*.example.com`
+                      or
+
+                      `chat.example.com:8443`. The ports are 80 and 443 unless one is named. They must lie within the ceiling.'
+                    items:
+                      maxLength: 259
+                      pattern: ^(\*\.)?([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
                 description: What it may touch. What is not listed is denied.
               constraints:

@@ -155,7 +155,12 @@ def test_a_rolling_upgrade_of_two_released_replicas_fails_no_message_and_no_mode
     with Database(api) as database, release.configured():
         today = release.values()
         release.upgrade(
-            str(RELEASED / "source/charts/procfab"), replicas=2, image=tag, worker={"image": tag}, **database.values
+            str(RELEASED / "source/charts/procfab"),
+            replicas=2,
+            ceiling={"hosts": None, "hostRanges": None},
+            image=tag,
+            worker={"image": tag},
+            **database.values,
         )
         assert database.sql("SELECT version FROM store") == "3"
         upgrade_under_load(ns, lambda: release.upgrade(image=today["image"], worker=today["worker"]))

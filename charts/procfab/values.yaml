@@ -247,14 +247,14 @@ recording: Full
 # NetworkPolicies that close worker pods to all but DNS, the kernel, the API server and their contract's `egress`.
 # Only a network plugin that enforces policies gives them any effect.
 network:
-  # When this is off, the operator removes its policies, and a contract that has `egress` is not Ready.
+  # When this is off, the operator removes its policies, and a contract that has `egress` or `hosts` is not Ready.
   enabled: true
   # Egress rules that lead to DNS. Empty means the cluster's DNS pods and caches, and the operator's own name servers.
   dns: []
   # Egress rules that lead to the API server. Empty means its Service, and the addresses in its EndpointSlice.
   apiServer: []
 
-# The most that a contract may ask for in `capabilities.kubernetes` and `capabilities.egress`. Whoever can write a
+# The most that a contract may ask for in `capabilities.kubernetes`, `egress` and `hosts`. Whoever can write a
 # contract in a namespace can use these rights, and the operator holds them too, since Kubernetes lets it grant only
 # what it holds. A rule has apiGroups, resources, verbs and optionally resourceNames. It applies in the contract's own
 # namespace, unless it has `namespaces`: names, which must exist, or ["*"] for the whole cluster. Other wildcards are
@@ -279,6 +279,11 @@ ceiling:
       verbs: [get, list, watch]
   # NetworkPolicy egress rules, for contracts in every namespace.
   egress: []
+  # Names that contracts in every namespace may reach, such as github.com, "*.example.com" or chat.example.com:8443. The
+  # ports are 80 and 443 unless one is named. With any, here or for a namespace, the chart adds the egress proxy.
+  hosts: []
+  # Ranges that are not public, such as 10.20.0.0/16, in which those names may lie all the same.
+  hostRanges: []
   # Further rules for contracts in one namespace, which must exist. For example:
   #   web:
   #     kubernetes:
@@ -286,7 +291,26 @@ ceiling:
   #       - {apiGroups: [""], resources: [pods], verbs: [list], namespaces: [data]}
   #     egress:
   #       - {to: [{ipBlock: {cidr: 203.0.113.0/24}}], ports: [{port: 443}]}
+  #     hosts: [git.example.com]
+  #     hostRanges: [10.20.0.0/16]
   namespaces: {}
+
+# It connects workers to their contract's `hosts`, and runs only if the ceiling names some. It has the operator's image,
+# pull secrets and security contexts.
+egressProxy:
+  replicas: 1
+  # Open at a time, for one worker pod, for one namespace and in all. One more gets a 429. Each replica counts for itself.
+  connections: {pod: 128, namespace: 512, total: 1024}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  podLabels: {}
+  # Each of these that is empty is as for the operator.
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
 
 # The rest apply to the operator's own pod.
 resources:

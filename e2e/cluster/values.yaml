@@ -6,6 +6,8 @@ worker:
 ceiling:
   egress:
     - {to: [{ipBlock: {cidr: 203.0.113.0/24}}], ports: [{port: 443}]} # a range reserved for documentation
+  hosts: ["*.svc.cluster.local", "*.svc.cluster.local:8000"]
+  hostRanges: [10.96.0.0/16] # Services, and not pods
   namespaces:
     incident-response: # as in examples/incident/values.yaml
       kubernetes:

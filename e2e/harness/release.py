@@ -78,6 +78,8 @@ class Release:
     def _upgrade(self, values: str, *options: str, chart: str = _CHART) -> None:
         _helm("upgrade", "procfab", chart, "--force-conflicts", "--values", "-", *options, stdin=values)
         self._await_ready()
+        proxy = "--selector=app.kubernetes.io/name=procfab-egress-proxy"  # some values leave it out
+        kubectl("-n", NAMESPACE, "rollout", "status", "deployment", proxy, "--timeout=300s")
 
     def _scale(self, replicas: int) -> None:
         self._api.call("PATCH", f"{_DEPLOYMENT}/scale", {"spec": {"replicas": replicas}})

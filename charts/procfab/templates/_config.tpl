@@ -87,6 +87,11 @@ recording: {{ .Values.recording | default "Full" }}
 ceiling:
   kubernetes: {{ toJson (.Values.ceiling.kubernetes | default list) }}
   egress: {{ toJson (.Values.ceiling.egress | default list) }}
+  {{- range $field := list "hosts" "hostRanges" }}
+  {{- with index $.Values.ceiling $field }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
   namespaces: {{ toJson (.Values.ceiling.namespaces | default dict) }}
 network:
   enabled: {{ .Values.network.enabled }}
@@ -103,6 +108,15 @@ network:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: aks-istio-system}}
           podSelector: {matchLabels: {app: istiod}}
     {{- end }}
+  {{- if include "procfab.hasEgressProxy" . }}
+  {{- $port := include "procfab.egressProxy.port" . }}
+  egressProxyAddress: {{ include "procfab.egressProxy.name" . }}.{{ .Release.Namespace }}.svc:{{ $port }}
+  egressProxy:
+    - ports: [{port: {{ $port }}}{{ if $hasIstio }}, {port: 15008}{{ end }}]
+      to:
+        - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote .Release.Namespace }}}}
+          podSelector: {matchLabels: {{ include "procfab.egressProxy.selector" . }}}
+  {{- end }}
   dns: {{ toJson (.Values.network.dns | default list) }}
   apiServer: {{ toJson (.Values.network.apiServer | default list) }}
 {{- end -}}

@@ -15,6 +15,8 @@ def main() -> None:
         from procfab_worker.runners import command
 
         command.prepare(*sys.argv[2:])
+    if sys.argv[1:2] == ["shell"]:
+        _serve_shell(sys.argv[2])
 
     url, token_file = os.environ.get("PROCFAB_URL"), os.environ.get("PROCFAB_TOKEN_FILE")
     if not url or not token_file:
@@ -55,20 +57,38 @@ def main() -> None:
     gc.enable()
     if address := os.environ.get("PROCFAB_PROXY"):
         Proxy(url, token_file).start(address)
+        if egress_proxy := os.environ.get("PROCFAB_EGRESS_PROXY"):
+            from procfab_worker.hosts import HostsProxy
+
+            HostsProxy(egress_proxy, url, token_file, address).start(os.environ["PROCFAB_HOSTS_PROXY"])
     load: Callable[[Message], runners.Runner] = runners.load
     if folder := os.environ.get("PROCFAB_SHARED"):
         from procfab_worker.runners import command
 
         load = command.await_launcher(folder)
+    site = None
+    if shell := os.environ.get("PROCFAB_SHELL"):
+        from procfab_worker.workspace.sites import Remote
+
+        (site := Remote(shell)).await_server()
     link = HttpLink(url, token_file)
     host = PodHost(link, lambda: HttpLink(url, token_file), log, pulse)
     if reuse:
         host.introduction = reuse.introduction
     try:
-        asyncio.run(Worker(link, host=host, copies=Copies(HttpStorage(), folder), load=load).run())
+        asyncio.run(Worker(link, host=host, copies=Copies(HttpStorage(), folder), site=site, load=load).run())
     except Refused as error:
         host.log(f"procfab: the kernel refused this worker: {error}; use the worker image that matches the operator\n")
         os._exit(1)
+
+
+def _serve_shell(address: str) -> None:
+    import socket
+
+    from procfab_worker.workspace import ROOT, server
+
+    host, _, port = address.rpartition(":")
+    server.serve(socket.create_server((host, int(port))), ROOT)
 
 
 if __name__ == "__main__":

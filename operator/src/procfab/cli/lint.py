@@ -218,7 +218,7 @@ class _Rules:
             yield ("spec",), cycle.message
         if closed := grants.bad_listing(name, self._namespace, spec, self._listing):
             yield ("spec", "capabilities"), closed.message
-        for field in ("kubernetes", "egress"):
+        for field in ("kubernetes", "egress", "hosts"):
             asked = Capabilities.model_validate({field: getattr(spec.capabilities, field)})
             if self._ceiling and (excess := exceeds(name, self._namespace, asked, self._ceiling)):
                 yield ("spec", "capabilities", field), excess.message

@@ -27,6 +27,17 @@ _SURROUNDINGS = {
     "ANTHROPIC_API_KEY": "unused",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would send every prompt to its maker
 }
+_HOSTS_PROXY = "127.0.0.1:15072"
+_DIRECT = "localhost,127.0.0.1,kubernetes.default.svc,$(KUBERNETES_SERVICE_HOST)"
+_THROUGH_PROXY = {
+    spell(name): value
+    for name, value in (
+        ("http_proxy", f"http://{_HOSTS_PROXY}"),
+        ("https_proxy", f"http://{_HOSTS_PROXY}"),
+        ("no_proxy", _DIRECT),
+    )
+    for spell in (str.upper, str.lower)
+}
 _GRACE_SECONDS = 3  # the worker leaves at once; this is for sidecars
 _ANNOTATIONS = {
     "kubectl.kubernetes.io/default-container": "worker",
@@ -160,6 +171,8 @@ def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object], li
     kernel = {"PROCFAB_URL": settings.kernel_url, "PROCFAB_TOKEN_FILE": f"{_IDENTITY}/token", "PROCFAB_PROXY": _PROXY}
     if settings.tls_folder:
         kernel["PROCFAB_CA"] = tls.authority(settings.tls_folder)
+    if spec.capabilities.hosts:
+        kernel |= {"PROCFAB_HOSTS_PROXY": _HOSTS_PROXY, "PROCFAB_EGRESS_PROXY": settings.network.egress_proxy_address}
     if worker.reuse == "Siblings":
         kernel["PROCFAB_SCRATCH"] = ":".join(_WRITABLE)
     contracts_own = resources.of_worker(spec.constraints.resources, settings.worker.resources)
@@ -220,6 +233,7 @@ def _environment(spec: ContractSpec, own: dict[str, str], variables: list[EnvVar
     ]
     given = [*secrets, *(variable.wire() for variable in variables)]
     taken = {variable["name"] for variable in given}
+    own = own | (_THROUGH_PROXY if spec.capabilities.hosts else {})
     return [{"name": name, "value": value} for name, value in own.items() if name not in taken] + given
 
 

@@ -31,6 +31,7 @@ class _Capabilities(_Part):
     delegates: list[_Callee] = []
     specialists: list[str] = []
     egress: list[_Egress] = []
+    hosts: list[str] = []
 
 
 class _Success(_Part):

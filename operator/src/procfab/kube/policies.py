@@ -1,8 +1,8 @@
 """The workers' NetworkPolicies, as plain data, in the form in which the API server returns them.
 
 One policy for each namespace closes all its workers, but for what every worker needs. One more for each of a
-contract's sets of egress rules opens those to the pods that were started under it. Neither has an owner: a request
-outlives the deletion of its contract, and must stay closed.
+contract's sets of egress rules opens those, and the egress proxy if it has hosts, to the pods that were started
+under it. Neither has an owner: a request outlives the deletion of its contract, and must stay closed.
 """
 
 import hashlib
@@ -40,7 +40,9 @@ def closing(release: str, namespace: str, essentials: list[EgressRule]) -> Objec
     }
 
 
-def opening(release: str, namespace: str, contract: str, spec: ContractSpec) -> Object | None:
+def opening(
+    release: str, namespace: str, contract: str, spec: ContractSpec, to_proxy: list[EgressRule]
+) -> Object | None:
     labels = pod_labels(spec)
     if not labels:
         return None
@@ -50,16 +52,16 @@ def opening(release: str, namespace: str, contract: str, spec: ContractSpec) -> 
         "spec": {
             "podSelector": {"matchLabels": {names.CONTRACT_LABEL: contract} | labels},
             "policyTypes": ["Egress"],
-            "egress": _plain(spec.capabilities.egress),
+            "egress": _plain(spec.capabilities.egress + (to_proxy if spec.capabilities.hosts else [])),
         },
     }
 
 
 def pod_labels(spec: ContractSpec) -> dict[str, str]:
     """What ties a pod to the egress rules of its own version of the contract."""
-    if not spec.capabilities.egress:
+    if not (spec.capabilities.egress or spec.capabilities.hosts):
         return {}
-    text = json.dumps(_plain(spec.capabilities.egress), sort_keys=True)
+    text = json.dumps(_plain(spec.capabilities.egress), sort_keys=True) + ("hosts" if spec.capabilities.hosts else "")
     return {names.EGRESS_LABEL: hashlib.sha256(text.encode()).hexdigest()[:32]}
 
 

@@ -17,7 +17,7 @@ from procfab.model.fields import (
     cel,
 )
 from procfab.model.money import Usd
-from procfab.model.network import EgressRule
+from procfab.model.network import EgressRule, Host
 from procfab.model.worker import EnvName, KeyRef, Resources, Worker
 
 EVERYWHERE = "*"
@@ -115,6 +115,9 @@ class Capabilities(Model):
     """Secret values that its pod is given."""
     egress: list[EgressRule] = Field([], max_length=32)
     """NetworkPolicy egress rules, beyond DNS, the operator and the API server. They must lie within the ceiling."""
+    hosts: list[Host] = Field([], max_length=64)
+    """Names that it may reach through the egress proxy, in lower case: `git.example.com`, `*.example.com` or
+    `chat.example.com:8443`. The ports are 80 and 443 unless one is named. They must lie within the ceiling."""
 
 
 class ModelBudget(Model):

@@ -1,4 +1,4 @@
-"""Egress rules, as a NetworkPolicy writes them."""
+"""Egress rules, as a NetworkPolicy writes them, and the names of hosts."""
 
 import re
 from ipaddress import IPv6Network, ip_network
@@ -16,6 +16,12 @@ _LABEL_VALUE = re.compile(rf"({_WORD})?")
 _PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
 _IPV4_IN_IPV6 = IPv6Network("::ffff:0:0/96")
 
+_LABEL_END = "([-a-z0-9]{0,61}[a-z0-9])?"
+_PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
+# The last label starts with a letter, so no way of writing an address passes for a name.
+HOST_NAME = rf"([a-z0-9]{_LABEL_END}\.)*[a-z]{_LABEL_END}"
+
+Host = Annotated[str, Field(pattern=rf"^(\*\.)?{HOST_NAME}(:({_PORT}))?$", max_length=259)]
 Cidr = Annotated[str, Field(max_length=49)]
 LabelValue = Annotated[str, Field(max_length=63)]
 NumberOrName = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True})]

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from procfab.model.contract import Recording, Rule
 from procfab.model.fields import AnyObject, Count, Duration, Model, Positive, Quantity, seconds
-from procfab.model.network import EgressRule
+from procfab.model.network import EgressRule, Host, IpBlock
 from procfab.model.quantities import amount
 from procfab.model.worker import PullSecret, Resources, Toleration
 
@@ -114,6 +114,10 @@ class Retention(Model):
 class CeilingRule(Model):
     kubernetes: list[Rule] = Field(default_factory=list)
     egress: list[EgressRule] = Field(default_factory=list)
+    hosts: list[Host] = Field(default_factory=list)
+    host_ranges: list[Annotated[str, AfterValidator(lambda cidr: IpBlock(cidr=cidr).cidr)]] = Field(
+        default_factory=list
+    )
 
     @field_validator("kubernetes")
     @classmethod
@@ -134,6 +138,12 @@ class Ceiling(CeilingRule):
     def egress_for(self, namespace: str) -> list[EgressRule]:
         return self.egress + self.namespaces.get(namespace, CeilingRule()).egress
 
+    def hosts_for(self, namespace: str) -> list[str]:
+        return self.hosts + self.namespaces.get(namespace, CeilingRule()).hosts
+
+    def host_ranges_for(self, namespace: str) -> list[str]:
+        return self.host_ranges + self.namespaces.get(namespace, CeilingRule()).host_ranges
+
     @property
     def targets(self) -> set[str]:
         """All that its rules name in `namespaces`."""
@@ -148,6 +158,9 @@ class NetworkSettings(Model):
     kernel: list[EgressRule]
     dns: list[EgressRule]
     api_server: list[EgressRule]
+    # Only for pods that have `hosts`.
+    egress_proxy: list[EgressRule] = Field(default_factory=list)
+    egress_proxy_address: str = ""
 
 
 class Tracing(Model):

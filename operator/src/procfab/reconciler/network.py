@@ -29,6 +29,7 @@ class Network:
         self._kernel, self._client, self._cache = kernel, client, cache
         self._settings = settings = kernel.settings
         self._dns = settings.network.dns or policies.to_dns(_RESOLV_CONF.read_text())
+        self._to_proxy = settings.network.egress_proxy
         self._api_server = settings.network.api_server
         self._api_service = [] if self._api_server else policies.to_api_service(os.environ)
         # Or the sweep could delete a policy that a new pod has just found in place.
@@ -38,7 +39,7 @@ class Network:
         """Call it before the pod is created. It writes only what is missing or out of date."""
         if not self._settings.network.enabled:
             return
-        opening = policies.opening(self._settings.name, pod.namespace, pod.contract, spec)
+        opening = policies.opening(self._settings.name, pod.namespace, pod.contract, spec, self._to_proxy)
         async with self._locks.setdefault(pod.namespace, asyncio.Lock()):
             for policy in filter(None, (await self._closing(pod.namespace), opening)):
                 await self._put(policy, await self._client.get(kinds.NETWORK_POLICY, *place_of(policy)))
@@ -75,12 +76,12 @@ class Network:
     async def _needed(self, namespace: str) -> list[tuple[Object, bool]]:
         """Each policy, and whether pods depend on it now. Others are kept if they exist, to spare the next pod."""
         contracts = self._cache.all(kinds.CONTRACT, namespace)
-        with_egress = [place_of(c)[1] for c in contracts if c["spec"].get("capabilities", {}).get("egress")]
+        with_egress = [place_of(c)[1] for c in contracts if _reaches_out(c)]
         uses = await self._kernel.run(inventory.versions_in_use, namespace, with_egress)
         has_pods = bool(self._cache.all(kinds.POD, namespace))
         needed = {"": (await self._closing(namespace), has_pods)} if contracts or uses or has_pods else {}
         for use in sorted(uses, key=lambda use: use.has_pods):
-            policy = policies.opening(self._settings.name, namespace, use.contract, use.spec)
+            policy = policies.opening(self._settings.name, namespace, use.contract, use.spec, self._to_proxy)
             if policy and not above_ceiling(use.contract, namespace, use.spec.capabilities, self._settings):
                 needed[policy["metadata"]["name"]] = policy, use.has_pods
         return list(needed.values())
@@ -106,3 +107,8 @@ class Network:
         elif current["spec"] != policy["spec"]:
             path = path_of(kinds.NETWORK_POLICY, *place_of(policy))
             await self._client.call("PUT", path, current | {"spec": policy["spec"]})
+
+
+def _reaches_out(contract: Object) -> bool:
+    capabilities = contract["spec"].get("capabilities", {})
+    return bool(capabilities.get("egress") or capabilities.get("hosts"))

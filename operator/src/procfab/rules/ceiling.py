@@ -1,4 +1,4 @@
-"""Whether a contract's RBAC and egress rules lie within the ceiling.
+"""Whether a contract's RBAC rules, egress rules and hosts lie within the ceiling.
 
 The API server would let the operator grant anything that it holds, its own right to create pods included. This check
 is what stops that. Outside `namespaces` a wildcard is a word like any other, and no ceiling contains it.
@@ -10,15 +10,16 @@ from itertools import chain, product
 from procfab.model.contract import EVERYWHERE, Capabilities, Rule
 from procfab.model.reasons import Cause, Reason
 from procfab.model.settings import Ceiling, Settings
-from procfab.rules import egress
+from procfab.rules import egress, hosts
 
 
 def above_ceiling(contract: str, namespace: str, asked: Capabilities, settings: Settings) -> Cause | None:
-    if asked.egress and not settings.network.enabled:
+    if (asked.egress or asked.hosts) and not settings.network.enabled:
+        field, them = ("egress", "rules") if asked.egress else ("hosts", "hosts")
         return Cause(
             Reason.NETWORK_POLICIES_OFF,
-            f'contract "{contract}" has capabilities.egress, but this installation makes no NetworkPolicies, so '
-            "nothing would hold it to them; remove the rules, or have an administrator set network.enabled",
+            f'contract "{contract}" has capabilities.{field}, but this installation makes no NetworkPolicies, so '
+            f"nothing would hold it to them; remove the {them}, or have an administrator set network.enabled",
         )
     return exceeds(contract, namespace, asked, settings.ceiling)
 
@@ -26,7 +27,9 @@ def above_ceiling(contract: str, namespace: str, asked: Capabilities, settings: 
 def exceeds(contract: str, namespace: str, asked: Capabilities, ceiling: Ceiling) -> Cause | None:
     rights = _excess(asked.kubernetes, ceiling.rules_for(namespace), namespace)
     places = (f"reach {place}" for place in egress.excess(asked.egress, ceiling.egress_for(namespace), namespace))
-    excess = next(chain(rights, places), None)
+    open_hosts = ceiling.hosts_for(namespace)
+    names = (f'reach the host "{host}"' for host in asked.hosts if not hosts.is_within(host, open_hosts))
+    excess = next(chain(rights, places, names), None)
     if excess is None:
         return None
     return Cause(

@@ -17,7 +17,7 @@ from procfab.kube.tokens import TokenReviewer
 from procfab.model.refusals import Refused, TooLarge, Unavailable
 from procfab.model.scanning import SMALL
 from procfab.model.values import BadValue
-from procfab.server import worker_files
+from procfab.server import worker_files, worker_hosts
 from procfab.store.connection import StoreError
 from procfab.throttle import REASON, Throttle, Throttled
 from procfab.validator.helper import NoHelper
@@ -75,6 +75,7 @@ def application(service: WorkerService, tokens: TokenReviewer, throttle: Throttl
 
     app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_errors, admit])
     worker_files.mount(app, service.kernel, caller)
+    worker_hosts.mount(app, service.kernel, caller)
     app.router.add_post("/worker/v1/{call}", call)
     return app
 
@@ -93,6 +94,8 @@ def _purpose(request: web.Request) -> str:
     """Each is counted apart, so that a busy worker's heartbeats get through, and its commit while models think."""
     if request.path.startswith(worker_files.PATH):
         return "files"
+    if request.path.startswith(worker_hosts.PATH):
+        return "hosts"
     call = request.match_info.get("call")
     return "gateway" if call is None else "heartbeat" if call == "heartbeat" else "turn"
 

@@ -61,6 +61,7 @@ class Address(NamedTuple):
     port: int
     tls: "ssl.SSLContext | None" = None
     prefix: str = ""
+    certified_as: str | None = None  # the name in its certificate, if that is not `host`
 
     @classmethod
     def of_operator(cls, url: str) -> "Address":
@@ -77,7 +78,9 @@ class Address(NamedTuple):
     async def connect(self) -> Streams:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                reader, writer = await asyncio.open_connection(self.host, self.port, ssl=self.tls)
+                reader, writer = await asyncio.open_connection(
+                    self.host, self.port, ssl=self.tls, server_hostname=self.certified_as
+                )
             connection = writer.get_extra_info("socket")
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for name in _PROBES.keys() & vars(socket):

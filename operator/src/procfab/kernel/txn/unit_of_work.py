@@ -163,11 +163,12 @@ class UnitOfWork:
             )
         )
 
-    def warn(self, process: Process, cause: Cause, request: Request | None = None) -> None:
+    def warn(self, process: Process, cause: Cause, request: Request | None = None) -> Entry:
         """Reports a setback in the journal and the transcript, and as a Kubernetes Event."""
         entry = self.note(process, "warning", f"{cause.reason}: {cause.message}", request)
         entry.facts = '{"kind":"warning"}'
         self.kubernetes_events.append(KubernetesEvent(process, cause.reason, printable(cause.message), warning=True))
+        return entry
 
 
 def _read_later(id: str, work: UnitOfWork) -> Document:

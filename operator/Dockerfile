@@ -37,6 +37,8 @@ RUN chmod -R a+rX /opt/procfab && python3 -m compileall -q /opt/procfab/src
 
 # With a fixed threshold, glibc gives a large buffer back when it is freed. Otherwise its heap stays at its peak.
 ENV MALLOC_MMAP_THRESHOLD_=1048576
+# It would then also shrink its heap after each piece of a stream, and fault the same pages in for the next.
+ENV MALLOC_TRIM_THRESHOLD_=4194304
 
 USER 65532:65532
 ENTRYPOINT ["procfab-operator"]

@@ -5,7 +5,7 @@ import sys
 import time
 
 from e2e.harness import ROOT, Api
-from e2e.measure import consoles, fanout, figures, footprint, gateway, messages, report, residents, starts
+from e2e.measure import consoles, fanout, figures, files, footprint, gateway, messages, report, residents, starts
 from e2e.measure.bench import Bench
 
 ROWS = {
@@ -20,6 +20,7 @@ ROWS = {
     "agent": footprint.of_idle_agent,
     "fanout": fanout.growth,
     "consoles": consoles.watching,
+    "files": files.there_and_back,
     "residents": residents.at_rest,
     "crowd": residents.crowd,
 }
@@ -30,7 +31,9 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--runs", type=int, default=7, help="of each start, wake-up and rate (default: %(default)s)")
     parser.add_argument(
-        "--full", action="store_true", help="1,000 or 2,000 children and 100,000 residents, not a tenth or less"
+        "--full",
+        action="store_true",
+        help="1,000 or 2,000 children, a file of 1 GiB and 100,000 residents, not a tenth or less",
     )
     parser.add_argument("--publish", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()

@@ -103,13 +103,16 @@ async def test_an_unused_upload_goes_after_an_hour_and_a_dead_replicas_sooner(wo
         assert await left_after_sweeping(world) == left
 
 
-async def test_a_repeat_with_a_key_gets_the_same_file(call):
+async def test_a_repeat_with_a_key_gets_the_same_file_and_another_hour(world, call):
     def upload(data, user="ann"):
         return call("POST", "files", data=data, **by(user, **{"Idempotency-Key": "k", "Content-Digest": digest(data)}))
 
     first = await upload(b"one")
+    await world.wait("59m")
     assert await upload(b"one") == first != await upload(b"one", "bob")
     assert (await upload(b"two"))[1]["reason"] == "KeyReused"
+    await world.wait("59m")
+    assert await left_after_sweeping(world) == [b"one", b"one"]
 
 
 @pytest.mark.parametrize(
@@ -149,6 +152,40 @@ async def test_an_upload_that_breaks_off_leaves_nothing(world, http, tmp_path):
         while not any(path.stat().st_size for path in tmp_path.glob("files/*")):
             await asyncio.sleep(0.01)
         writer.transport.abort()
+        while await world.find(File):
+            await asyncio.sleep(0.01)
+    assert list(tmp_path.glob("files/*")) == []
+
+
+@pytest.mark.parametrize("step", ["row", "blob"])
+async def test_a_caller_who_hangs_up_as_an_upload_begins_leaves_nothing(world, http, tmp_path, monkeypatch, step):
+    loop, run, create = asyncio.get_running_loop(), world.kernel.run, world.kernel.blobs.create
+    reached, hung_up = asyncio.Event(), asyncio.Event()
+
+    async def stand_still():
+        reached.set()
+        await hung_up.wait()
+
+    async def slow_run(operation, *arguments):
+        result = await run(operation, *arguments)
+        if operation is begin:
+            await stand_still()
+        return result
+
+    def slow_create(*arguments):
+        asyncio.run_coroutine_threadsafe(stand_still(), loop).result(10)
+        return create(*arguments)
+
+    monkeypatch.setattr(
+        *(world.kernel, "run", slow_run) if step == "row" else (world.kernel.blobs, "create", slow_create)
+    )
+    _, writer = await begun(http, LIMIT)
+    async with asyncio.timeout(10):
+        await reached.wait()
+        writer.transport.abort()
+        while any(connection.transport for connection in http.server.runner.server.connections):
+            await asyncio.sleep(0.01)
+        hung_up.set()
         while await world.find(File):
             await asyncio.sleep(0.01)
     assert list(tmp_path.glob("files/*")) == []

@@ -1,8 +1,10 @@
+import shutil
 from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from procfab.kernel.commands.files import NewFile, begin
 from procfab.kernel.engine.kernel import Kernel
 from procfab.kube.cache import Cache
 from procfab.model import kinds
@@ -55,6 +57,14 @@ async def test_gauges_are_right_after_a_restart_and_zero_for_an_unused_contract(
     assert set(await scrape(metrics, contract="b")) == {0}
 
 
+async def test_files_are_measured_by_namespace_beside_the_room_for_all(world, cache, tmp_path):
+    for id, size in (("a", 300), ("b", 20)):
+        await world.kernel.run(begin, NewFile(id, "other", id, size), None)
+    metrics = restarted(world, cache)
+    assert [await scrape(metrics, "procfab_file_bytes", namespace=name) for name in ("team", "other")] == [[0], [320]]
+    assert await scrape(metrics, "procfab_file_capacity_bytes") == [shutil.disk_usage(tmp_path).total]
+
+
 async def test_a_deleted_contracts_series_stay_to_be_scraped_and_then_go(world, cache):
     metrics = Metrics(world.kernel, CLIENT, DUTIES, cache, TimedStore(world.store))
     for name in ("a", "b"):
@@ -74,7 +84,7 @@ async def test_a_scrape_reports_the_stores_latency_and_outlives_its_failure(worl
         raise StoreError("the disk is full")
 
     metrics = restarted(world, cache)
-    assert await scrape(metrics, "procfab_store_transaction_seconds_count") == [4]  # one for each table
+    assert await scrape(metrics, "procfab_store_transaction_seconds_count") == [5]  # one for each table
     monkeypatch.setattr(world.store, "transact", full)
     assert await scrape(metrics, "procfab_store_errors_total") == [1]
     assert await scrape(metrics, "procfab_processes") == []

@@ -7,11 +7,26 @@ from contextlib import suppress
 
 import pytest
 
+from procfab.kernel.commands import files
+from procfab.kernel.ledger.files import take_from_caller
 from procfab.kernel.observe import namespaces, processes
 from procfab.kernel.pods import identity, pods, pools
 from procfab.model.quota import QuotaSpec
 from procfab.model.reasons import Cause, Reason
-from procfab.model.records import Call, Entry, MailboxEvent, Pod, Process, Request, Role, Spend, SpendBucket
+from procfab.model.records import (
+    Call,
+    Entry,
+    File,
+    FileHold,
+    MailboxEvent,
+    Pod,
+    Process,
+    Request,
+    Role,
+    Spend,
+    SpendBucket,
+)
+from procfab.model.refusals import Refused
 from procfab.rules.reservations import Fit, MustWait
 from procfab.store import link, locks, session
 from procfab.store.filters import SET
@@ -124,6 +139,30 @@ async def the_last_place_under_a_quota_is_given_once(track):
     await track.run(quota(processes=1), contract("main"), contract("leaf"))
     yield process("one", "main"), process("two", "leaf")
     assert len(await track.find(Process, finished_at=None)) == 1
+
+
+@race(locks.files(NS))
+async def the_last_bytes_under_a_quota_are_given_once(track):
+    def upload(work, id):
+        with suppress(Refused):
+            files.begin(work, files.NewFile(id, NS, id, 400), None)
+
+    await track.run(quota(storage="1000"), (upload, "earlier"))
+    yield (upload, "one"), (upload, "two")
+    assert len(await track.find(File)) == 2
+
+
+@race(locks.files(NS))
+async def a_file_is_not_deleted_while_a_caller_passes_it_on(track):
+    def overdue(work):
+        files.begin(work, new := files.NewFile("file", NS, "file", 1), None)
+        files.finish(work, new, "checksum").kept_until = 0
+
+    (turn,) = await working(track, "one")
+    await track.run([overdue])
+    passing = [lambda work: take_from_caller(work, ["file"], work.request(turn.request))]
+    may_delete, _ = yield (files.give_up, NS, "file"), passing
+    assert may_delete != bool(await track.find(FileHold))
 
 
 @race(None)

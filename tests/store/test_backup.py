@@ -2,21 +2,16 @@
 
 import asyncio
 import gzip
-import hashlib
 import io
-import json
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
 from procfab.model.records import Payload, SpendBucket
 from procfab.store import archive, backup, bridge, schema
 from procfab.store.connection import StoreBusy, StoreError
+from tests.support.backups import command, resealed
 from tests.support.databases import KINDS, SqliteDatabase, back_up, blobs_of, restore
-from tests.support.settings import SETTINGS
 from tests.support.stores import add, ids, run
 
 TEXTS = ["plain", 'a\0b\1\n\r\u2028"\\ æ😀', "x" * 100_000]
@@ -35,19 +30,6 @@ async def saved(tmp_path):
     source = SqliteDatabase(tmp_path)
     await fill(source, *"abc")
     return await back_up(source)
-
-
-def command(database, tmp_path, *words, input=b""):
-    config = tmp_path / "config.json"
-    config.write_text(json.dumps(SETTINGS | {"store": database.settings.model_dump(mode="json", exclude_unset=True)}))
-    options = [] if words == ("verify",) else ["--config", config]
-    program = Path(sys.executable).with_name("procfab-store")
-    return subprocess.run([program, *words, *options], input=input, capture_output=True, check=False)
-
-
-def resealed(data):
-    body = data[: data.rindex(b'{"sha256"')]
-    return body + json.dumps({"sha256": hashlib.sha256(body).hexdigest()}).encode() + b"\n"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -154,7 +136,7 @@ def test_verify_finds_a_cut_at_any_line(saved):
 
 async def test_a_backup_from_a_newer_release_is_refused(database, saved):
     version = len(schema.migrations())
-    for old, new in ((b'"schema":%d' % version, b'"schema":999'), (b'"procfabBackup":1', b'"procfabBackup":2')):
+    for old, new in ((b'"schema":%d' % version, b'"schema":999'), (b'"procfabBackup":1', b'"procfabBackup":3')):
         with pytest.raises(StoreError, match="install the release that wrote it"):
             await restore(database, resealed(saved.replace(old, new)))
     assert database.image() is None

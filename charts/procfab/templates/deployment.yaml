@@ -13,7 +13,10 @@
 {{- fail (printf "replicas is %d, but a SQLite store serves only one; name a PostgreSQL Secret in store.postgres.secret, or set replicas to 1" $replicas) }}
 {{- end }}
 {{- if and (gt $replicas 1) $hasClaim }}
-{{- fail (printf "replicas is %d, but the claim of files.size serves only one; name a bucket in files.s3, and unset files.size" $replicas) }}
+{{- fail (printf "replicas is %d, but the claim of files.size serves only one; name a bucket in files.s3, move the claim's files there with a backup and a restore, and unset files.size" $replicas) }}
+{{- end }}
+{{- if and (.Values.files).storageClassName (not $hasClaim) }}
+{{- fail "files.storageClassName is for the claim of files.size; set that too" }}
 {{- end }}
 {{- if and (not $s3.bucket) (or $s3.prefix $s3.region $s3.endpoint $s3.secretName) }}
 {{- fail "files.s3 needs a bucket" }}

@@ -1,7 +1,6 @@
 """Files as values: `ctx.put_file` and `ctx.get_file`."""
 
 import asyncio
-import hashlib
 import io
 import os
 import re
@@ -28,8 +27,8 @@ class Storage(Protocol):
     async def put(self, name: str, source: BinaryIO) -> Message:
         """All of `source`, from its start. Returns the reference."""
 
-    async def get(self, id: str, begin: Callable[[], Callable[[bytes], object]]) -> None:
-        """Each try calls `begin`, and then what that returns with each piece."""
+    async def get(self, id: str, begin: Callable[[], Callable[[bytes], object]]) -> str:
+        """Each try calls `begin`, and then what that returns with each piece. Returns their SHA-256."""
 
 
 def is_reference(value: object) -> TypeGuard[Message]:
@@ -71,26 +70,18 @@ class Copies:
     async def _fetch(self, id: str, path: "Path") -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-        digest = hashlib.sha256()
 
         def begin() -> Callable[[bytes], object]:
-            nonlocal digest
-            digest = hashlib.sha256()
             file.seek(0)
             file.truncate()
-            return write
-
-        def write(piece: bytes) -> None:
-            digest.update(piece)
-            file.write(piece)
+            return file.write
 
         try:
             with path.open("xb") as file:
-                await self.storage.get(id, begin)
+                return await self.storage.get(id, begin)
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        return digest.hexdigest()
 
 
 def _stamp(path: "Path") -> tuple[int, int]:

@@ -17,6 +17,8 @@ from procfab.model.files import ID_PATTERN, MAX_NAME_BYTES
 from procfab.model.refusals import NotFound
 from procfab.services import files
 
+_BAD_BUCKET = "`BadBucket`: the bucket is missing, or refuses the operator's keys."
+
 
 class Named(Query):
     name: str = Field("file", min_length=1, max_length=MAX_NAME_BYTES)
@@ -69,7 +71,8 @@ ROUTES = [
         body=BYTES,
         headers=("Idempotency-Key", "Content-Digest"),
         refusals={
-            409: "`NoRoom`: files have nowhere to go. `QuotaExceeded`: an AgentQuota has no room. `KeyReused`.",
+            409: "`NoRoom`: files have nowhere to go. `QuotaExceeded`: an AgentQuota has no room. `KeyReused`."
+            f" {_BAD_BUCKET}",
             413: "`TooLarge`: it is larger than the chart's `limits.fileSize`.",
         },
     ),
@@ -79,6 +82,6 @@ ROUTES = [
         download_file,
         READ,
         {200: Reply("Its bytes, as an attachment.", BYTES, "application/octet-stream")},
-        refusals={409: "`Damaged`: its bytes are missing, or do not match its checksum."},
+        refusals={409: f"`Damaged`: its bytes are missing, or do not match its checksum. {_BAD_BUCKET}"},
     ),
 ]

@@ -2,11 +2,18 @@
 
 from typing import Protocol
 
-PIECE = 2**20
+PIECE = 256 * 2**10  # the allocator maps fresh pages for each larger buffer
+MORE_ROOM = (
+    "an administrator can give files a claim of their own with the chart's files.size, or a bucket with files.s3"
+)
 
 
 class BlobError(Exception):
     """The place failed, and may do better later."""
+
+
+class Misconfigured(BlobError):
+    """It will do no better until somebody mends the settings."""
 
 
 class Damaged(Exception):
@@ -32,6 +39,9 @@ class Writer(Protocol):
 class Place(Protocol):
     piece: int
     failures: tuple[type[Exception], ...]
+
+    def reported(self, failure: Exception) -> Exception:
+        """What to raise for one of `failures`."""
 
     def capacity(self) -> int | None:
         """The most bytes that it may hold."""

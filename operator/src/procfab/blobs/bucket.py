@@ -4,9 +4,9 @@ from typing import Any
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from procfab.blobs.base import Reader
+from procfab.blobs.base import BlobError, Misconfigured, Reader
 from procfab.model.settings import Bucket as Settings
 
 _CONFIG = Config(
@@ -18,6 +18,7 @@ _CONFIG = Config(
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+_LASTING = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "PermanentRedirect"}
 
 
 class Bucket:
@@ -26,10 +27,18 @@ class Bucket:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._client = boto3.client("s3", region_name=settings.region, endpoint_url=settings.endpoint, config=_CONFIG)
+        session = boto3.Session(region_name=settings.region)
+        self._client = session.client("s3", endpoint_url=settings.endpoint, config=_CONFIG)
 
     def __str__(self) -> str:
         return f'the bucket "{self._settings.bucket}"'
+
+    def reported(self, failure: Exception) -> Exception:
+        code = failure.response.get("Error", {}).get("Code") if isinstance(failure, ClientError) else None
+        if code in _LASTING or isinstance(failure, NoCredentialsError):
+            remedy = "an administrator can check the chart's files.s3, and the keys in its Secret"
+            return Misconfigured(f"{self} cannot be used: {str(failure).rstrip('.')}; {remedy}")
+        return BlobError(f"{self} failed: {failure}")
 
     def capacity(self) -> None:
         return None

@@ -1,19 +1,14 @@
 """The places that the settings name. New blobs go to the first, and older ones are read wherever they lie."""
 
-import errno
 import hashlib
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 
-from procfab.blobs.base import PIECE, BlobError, Damaged, Place, Reader
+from procfab.blobs.base import MORE_ROOM, PIECE, Damaged, Place, Reader
 from procfab.blobs.volume import Volume
 from procfab.model.quantities import amount
 from procfab.model.refusals import NoRoom
 from procfab.model.settings import FileSettings, StoreSettings
-
-MORE_ROOM = (
-    "an administrator can give files a claim of their own with the chart's files.size, or a bucket with files.s3"
-)
 
 
 class Blobs:
@@ -39,12 +34,16 @@ class Blobs:
     def create(self, id: str, size: int) -> "Upload":
         return Upload(self._first, id, size)
 
-    def has(self, id: str) -> bool:
-        """In the place that new ones go to."""
+    def checksum(self, id: str) -> str | None:
+        """Of what the place that new ones go to has under this id."""
+        digest = hashlib.sha256()
         with _reported(self._first):
-            if reader := self._first.open(id):
-                reader.close()
-        return reader is not None
+            if (reader := self._first.open(id)) is None:
+                return None
+            with closing(reader):
+                while piece := reader.read(PIECE):
+                    digest.update(piece)
+        return digest.hexdigest()
 
     def read(self, id: str, sha256: str) -> Generator[bytes, None, None]:
         """The last piece is held back until the checksum is right, so nobody takes damaged bytes for whole."""
@@ -65,6 +64,11 @@ class Blobs:
         for place in self._places:
             with _reported(place):
                 place.delete(id)
+
+    def undo_create(self, id: str) -> None:
+        """A copy in another place stays."""
+        with _reported(self._first):
+            self._first.delete(id)
 
     @property
     def _first(self) -> Place:
@@ -112,6 +116,4 @@ def _reported(place: Place) -> Iterator[None]:
     try:
         yield
     except place.failures as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            raise NoRoom(f"{place} is full; {MORE_ROOM}") from None
-        raise BlobError(f"{place} failed: {error}") from error
+        raise place.reported(error) from error

@@ -1,11 +1,13 @@
 """Blobs as files in one folder."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
 from typing import BinaryIO
 
-from procfab.blobs.base import PIECE
+from procfab.blobs.base import MORE_ROOM, PIECE, BlobError
+from procfab.model.refusals import NoRoom
 
 _SYNC_EVERY = 8 * 2**20  # or one long sync at the end would hold up the commits of a store on the same disk
 
@@ -20,6 +22,11 @@ class Volume:
 
     def __str__(self) -> str:
         return f"the volume at {self._mount}"
+
+    def reported(self, failure: Exception) -> Exception:
+        if getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return NoRoom(f"{self} is full; {MORE_ROOM}")
+        return BlobError(f"{self} failed: {failure}")
 
     def capacity(self) -> int:
         """A claim may be a folder of a much larger disk."""

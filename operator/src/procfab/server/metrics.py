@@ -1,5 +1,6 @@
 """Prometheus metrics. Gauges are read from the store at each scrape, so they are right after a restart."""
 
+import asyncio
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
+from procfab.blobs.base import BlobError
 from procfab.kernel.engine.kernel import ChangeSet, Kernel
 from procfab.kernel.query import gauges
 from procfab.kernel.txn.domain_events import ModelCalled, PodStarted, ToolCalled
@@ -26,6 +28,7 @@ from procfab.kube.client import Client
 from procfab.model import kinds
 from procfab.model.quota import QuotaSpec
 from procfab.model.reasons import Phase
+from procfab.model.refusals import NoRoom
 from procfab.model.status import QuotaUse
 from procfab.reconciler.duties import Duties
 from procfab.rules import quotas
@@ -85,12 +88,20 @@ class Metrics(Collector):
         return family
 
     async def render(self) -> bytes:
+        capacity = await self._file_capacity()
         try:
-            self._gauges = _gauges(await gauges.take(self._kernel), self._contracts())
+            self._gauges = _gauges(await gauges.take(self._kernel), self._contracts()) + capacity
         except StoreError as error:  # the rest is needed most just then
             log.warning("the gauges are left out of this scrape: %s", error)
             self._gauges = []
         return generate_latest(self._registry)
+
+    async def _file_capacity(self) -> list[Metric]:
+        """A bucket has none."""
+        with suppress(BlobError, NoRoom):
+            if (size := await asyncio.to_thread(self._kernel.blobs.capacity)) is not None:
+                return [GaugeMetricFamily("procfab_file_capacity_bytes", "What all files may take on a volume.", size)]
+        return []
 
     def collect(self) -> Iterator[Metric]:
         yield from self._gauges
@@ -177,7 +188,11 @@ def _gauges(counts: gauges.Gauges, contracts: set[Whose]) -> list[Metric]:
             family.add_metric(values, count)
         return family
 
+    files = GaugeMetricFamily("procfab_file_bytes", "The size of files, with uploads under way.", labels=["namespace"])
+    for namespace, size in ({namespace: 0 for namespace, _ in contracts} | counts.file_bytes).items():
+        files.add_metric([namespace], size)
     return [
+        files,
         gauge("procfab_processes", "Processes, by phase.", counts.processes, phase=list(Phase)),
         gauge("procfab_worker_pods", "Worker pods, by state.", counts.pods, state=_POD_STATES),
         gauge("procfab_mailbox_depth", "Events not yet acknowledged.", counts.mailboxes),

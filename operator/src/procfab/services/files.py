@@ -11,13 +11,13 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
 
 from procfab import bodies
-from procfab.blobs.base import PIECE, BlobError, Damaged
+from procfab.blobs.base import BlobError, Damaged, Misconfigured
 from procfab.fairness import memory as memory_budget
 from procfab.kernel.commands import files as rows
 from procfab.kernel.commands.files import NewFile
@@ -36,6 +36,7 @@ T = TypeVar("T")
 Begin = Callable[[UnitOfWork, NewFile, int | None], File]
 Finish = Callable[[UnitOfWork, NewFile, str], File]
 
+_BUFFERS, _THREAD = 4 * 2**20, 2**20  # bytes that a transfer sets aside: at most on a volume, and at least
 _MOST_QUESTIONS = 20  # to RBAC, for a caller who may read only some processes
 _cleaning: set[asyncio.Task[None]] = set()
 
@@ -68,14 +69,14 @@ async def receive(
     kernel: Kernel, http: web.Request, new: NewFile, begin: Begin = rows.begin, finish: Finish = rows.finish
 ) -> File:
     """Stores the body. Whatever goes wrong, no part of it stays."""
-    async with _transfer(kernel, min(3 * kernel.blobs.piece, 2 * new.size + PIECE)) as thread:
-        file = await kernel.run(begin, new, await thread.run(kernel.blobs.capacity))
-        if file.sha256:
-            return file
+    async with _transfer(kernel, new.size, max(3 * kernel.blobs.piece, _BUFFERS)) as thread:
+        beginning = asyncio.create_task(kernel.run(begin, new, await thread.run(kernel.blobs.capacity)))
         try:
+            if (file := await asyncio.shield(beginning)).sha256:
+                return file
             return await kernel.run(finish, new, await _write(kernel, http, new, thread))
         except BaseException:
-            _cleaning.add(task := asyncio.create_task(_clear_away(kernel, new, thread.last)))
+            _cleaning.add(task := asyncio.create_task(_clear_away(kernel, new, beginning, thread.drained())))
             task.add_done_callback(_cleaning.discard)
             await asyncio.shield(task)
             raise
@@ -84,19 +85,25 @@ async def receive(
 async def _write(kernel: Kernel, http: web.Request, new: NewFile, thread: "_Thread") -> str:
     """One piece is written while the next is read."""
     upload, renewed_at = await thread.run(lambda: kernel.blobs.create(new.id, new.size)), time.monotonic()
+
+    def write(parts: list[bytes]) -> None:
+        piece = b"".join(parts)
+        parts.clear()
+        upload.write(piece)
+
     try:
-        piece, writing = bytearray(), thread.last
+        parts, size, writing = list[bytes](), 0, thread.drained()
         while data := await bodies.next_piece(http):
-            piece += data
-            if len(piece) >= kernel.blobs.piece:
+            parts.append(data)
+            if (size := size + len(data)) >= kernel.blobs.piece:
                 await writing
-                piece, writing = bytearray(), thread.start(upload.write, piece)
+                parts, size, writing = [], 0, thread.start(write, parts)
             if time.monotonic() > renewed_at + rows.LEASE / 5:
                 renewed_at = time.monotonic()
                 await kernel.run(rows.renew, new)
         await writing
-        if piece:
-            await thread.run(upload.write, piece)
+        if parts:
+            await thread.run(write, parts)
         if new.sha256 not in (None, upload.sha256):
             raise BadValue(f"the body's SHA-256 is {upload.sha256}, which is not its Content-Digest; send it again")
         await thread.run(upload.commit)
@@ -105,10 +112,11 @@ async def _write(kernel: Kernel, http: web.Request, new: NewFile, thread: "_Thre
         thread.start(upload.close)
 
 
-async def _clear_away(kernel: Kernel, new: NewFile, writing: Awaitable[object]) -> None:
-    """What fails here is left to the sweep."""
-    with suppress(BlobError, Refused):
-        await writing
+async def _clear_away(kernel: Kernel, new: NewFile, beginning: Awaitable[File], writing: Awaitable[None]) -> None:
+    """What fails here is left to the sweep. If it never began, a row with its id is another upload's."""
+    begun, _ = await asyncio.gather(beginning, writing, return_exceptions=True)
+    if isinstance(begun, BaseException):
+        return
     with suppress(BlobError, StoreError):
         if await kernel.run(rows.abandon, new):
             await asyncio.to_thread(kernel.blobs.delete, new.id)
@@ -125,7 +133,7 @@ async def send(kernel: Kernel, http: web.Request, file: File) -> web.StreamRespo
         "Content-Digest": f"sha-256=:{base64.b64encode(bytes.fromhex(file.sha256)).decode()}:",
         "Content-Length": str(file.size),
     }
-    async with _transfer(kernel, min(4 * PIECE, file.size + PIECE)) as thread:
+    async with _transfer(kernel, file.size, _BUFFERS) as thread:
         await bodies.respond(http, response := web.StreamResponse(headers=headers), _read(kernel, file, thread))
     return response
 
@@ -166,23 +174,25 @@ async def vouched(
 class _Thread:
     """Its calls run in order, so one that cleans up follows a write that can no longer be cancelled."""
 
-    last: asyncio.Future[Any]
-
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(1, "files")
 
     def start(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
-        self.last = future = asyncio.get_running_loop().run_in_executor(self.pool, function, *arguments)
+        future = asyncio.get_running_loop().run_in_executor(self.pool, function, *arguments)
         future.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to ask
         return future
 
     async def run(self, function: Callable[..., T], *arguments: object) -> T:
         return await self.start(function, *arguments)
 
+    def drained(self) -> asyncio.Future[None]:
+        return self.start(lambda: None)
+
 
 @asynccontextmanager
-async def _transfer(kernel: Kernel, memory: int) -> AsyncIterator[_Thread]:
+async def _transfer(kernel: Kernel, size: int, most_memory: int) -> AsyncIterator[_Thread]:
     """The namespace's share of memory bounds how many it has under way."""
+    memory = min(most_memory, 2 * size + _THREAD)
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(kernel.memory.hold(memory, bodies.PATIENCE, lasting=True))
@@ -193,4 +203,6 @@ async def _transfer(kernel: Kernel, memory: int) -> AsyncIterator[_Thread]:
             yield thread
         except BlobError as error:
             log.warning("a file was not moved: %s", error)
+            if isinstance(error, Misconfigured):
+                raise Refused("BadBucket", str(error)) from None
             raise Unavailable(f"{error}; try again") from None

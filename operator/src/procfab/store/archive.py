@@ -5,6 +5,7 @@
     ["<id>", ...]                                  a line for each row; then the next table
     {"file": "<id>"}                               only in format 2, which is for a backup that holds files
     "<base64>"                                     a line for each piece of it; then the next file
+    {"file": null}                                 the file before this line turned out to be damaged
     {"sha256": "<of all the lines before>"}
 
 Later releases must read what earlier ones wrote.
@@ -78,6 +79,9 @@ class Writer:
             self._write(base64.b64encode(piece).decode())
         self.summary.files.add(id)
 
+    def retract_file(self) -> None:
+        self._write({"file": None})
+
     def finish(self) -> Summary:
         self._write({"sha256": self._digest.hexdigest()})
         self._file.flush()
@@ -125,6 +129,8 @@ class Reader:
                     chunk = Chunk(table, columns, [])
                 case {"file": str(id)}:
                     chunk, file = None, id
+                case {"file": None} if file:
+                    self.summary.files.discard(file)
                 case str(text) if file:
                     self.summary.files.add(file)
                     yield Piece(file, self._decoded(text))

@@ -43,7 +43,6 @@ async def back_up(
 
 async def restore(settings: StoreSettings, reader: archive.Reader, blobs: Blobs, *, replace: bool) -> Summary:
     """All or nothing. Raises `StoreBusy`, before it reads on, while an operator has the store open."""
-
     restorer, replaced = backup_files.Restorer(blobs), set[str]()
 
     def vet(store: Whole) -> list[str]:
@@ -75,9 +74,7 @@ def _fill(
     for id, parts in groupby(reader, lambda part: part.file if isinstance(part, Piece) else None):
         if id is not None:
             files = files or backup_files.listed(store)
-            if not restorer.add(id, files.get(id), (part.data for part in parts if isinstance(part, Piece))):
-                reader.summary.files.discard(id)
-                restorer.delete([id])
+            restorer.add(id, files.get(id), (part.data for part in parts if isinstance(part, Piece)))
             continue
         for chunk in (part for part in parts if isinstance(part, Chunk)):
             _check(chunk, shapes.get(chunk.table, {}))

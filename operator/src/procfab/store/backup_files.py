@@ -33,21 +33,23 @@ def write(blobs: Blobs, writer: archive.Writer, files: dict[str, Listed]) -> Non
             if sha256:
                 writer.add_file(id, blobs.read(id, sha256))
         except Damaged as error:
+            writer.retract_file()
             log.warning("warning: a file is left out: %s", error)
 
 
 class Restorer:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
-        self._written: list[str] = []
+        self._added: list[str] = []
 
-    def add(self, id: str, file: Listed | None, pieces: Iterable[bytes]) -> bool:
-        """Returns whether it was whole. A backup holds only the start of one that it found to be damaged."""
+    def add(self, id: str, file: Listed | None, pieces: Iterable[bytes]) -> None:
+        """It also mends a damaged copy. A backup holds only the start of one that it found to be damaged itself."""
         if file is None:
             raise BadBackup(f"it holds a file {id[:60]!r} that its store does not")
-        if self._blobs.has(id):
-            return True
-        self._written.append(id)
+        if (found := self._blobs.checksum(id)) is None:
+            self._added.append(id)
+        elif found == file.sha256:
+            return
         with closing(self._blobs.create(id, file.size)) as upload:
             held = bytearray()
             for piece in pieces:
@@ -57,16 +59,19 @@ class Restorer:
                     held = bytearray()
             if held:
                 upload.write(held)
-            if is_whole := upload.sha256 == file.sha256:
+            if upload.sha256 == file.sha256:
                 upload.commit()
-        return is_whole
+                return
+        self._blobs.undo_create(id)
 
     @contextmanager
     def undone_on_failure(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self.delete(self._written)
+            with suppress(BlobError):
+                for id in self._added:
+                    self._blobs.undo_create(id)
             raise
 
     def delete(self, ids: Iterable[str]) -> None:

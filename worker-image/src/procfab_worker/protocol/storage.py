@@ -21,8 +21,10 @@ SILENCE_SECONDS = 120.0
 MAX_FAILURES = 6  # while the operator can be reached. One that is away is waited for until the request's deadline
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 15.0
+_BROKEN = "the connection broke; the operator's log may say why"
 
 Sink = Callable[[bytes], object]
+Read = Callable[[], Awaitable[bytes]]
 
 
 class HttpStorage:
@@ -48,8 +50,9 @@ class HttpStorage:
 
         return dict(json.loads((await _patiently(attempt, f'"{name}" cannot be stored')).body))
 
-    async def get(self, id: str, begin: Callable[[], Sink]) -> None:
-        await _patiently(lambda: self._exchange("GET", f"/{id}", 0, bytes, begin()), f"{id} cannot be fetched")
+    async def get(self, id: str, begin: Callable[[], Sink]) -> str:
+        fetch = _patiently(lambda: self._exchange("GET", f"/{id}", 0, bytes, begin()), f"{id} cannot be fetched")
+        return base64.b64decode((await fetch).headers[b"content-digest"].split(b":")[1]).hex()
 
     async def _exchange(
         self, method: str, rest: str, size: int, read: Callable[[], bytes], sink: Sink | None
@@ -63,6 +66,13 @@ class HttpStorage:
 
         def note_progress() -> None:
             silence.reschedule(clock() + SILENCE_SECONDS)
+
+        async def listen() -> bytes:
+            with contextlib.suppress(OSError):
+                if piece := await reader.read(PIECE):
+                    note_progress()
+                    return piece
+            raise NoResponse(_BROKEN)
 
         async def send() -> None:
             left = size
@@ -80,7 +90,7 @@ class HttpStorage:
         try:
             async with asyncio.timeout(SILENCE_SECONDS) as silence, asyncio.TaskGroup() as tasks:
                 sending = tasks.create_task(send())
-                response = await _receive(http, reader, sink, note_progress)
+                response = await _receive(http, listen, sink)
                 sending.cancel()
         except TimeoutError:
             raise NoResponse(f"nothing moved for {SILENCE_SECONDS:g} s") from None
@@ -91,32 +101,38 @@ class HttpStorage:
         return response
 
 
-async def _receive(
-    http: h11.Connection, reader: asyncio.StreamReader, sink: Sink | None, note_progress: Callable[[], None]
-) -> Response:
-    """What goes to `sink` is checked against the reply's `Content-Digest`."""
-    status, body, digest = 0, bytearray(), hashlib.sha256()
+async def _receive(http: h11.Connection, read: Read, sink: Sink | None) -> Response:
+    status, body = 0, bytearray()
     headers: dict[bytes, bytes] = {}
     while True:
         try:
             while (event := http.next_event()) is h11.NEED_DATA:
-                http.receive_data(await reader.read(PIECE))
-                note_progress()
-        except (OSError, h11.RemoteProtocolError) as error:
-            raise NoResponse("the connection broke; the operator's log may say why") from error
+                http.receive_data(await read())
+        except h11.RemoteProtocolError as error:
+            raise NoResponse(_BROKEN) from error
         match event:
+            case h11.Response(status_code=200, headers=pairs) if sink:
+                await _download(dict(pairs), http.trailing_data[0], read, sink)
+                return Response(200, "", b"", dict(pairs))
             case h11.Response(status_code=status, headers=pairs):
                 headers = dict(pairs)
-            case h11.Data(data=data) if sink and status == 200:
-                digest.update(data)
-                sink(data)
             case h11.Data(data=data):
                 body += data
             case h11.EndOfMessage():
-                found = b"sha-256=:%b:" % base64.b64encode(digest.digest())
-                if sink and status == 200 and headers.get(b"content-digest") != found:
-                    raise NoResponse("what came does not match its checksum")
                 return Response(status, "", bytes(body), headers)
+
+
+async def _download(headers: dict[bytes, bytes], piece: bytes, read: Read, sink: Sink) -> None:
+    """Past h11, which would copy each piece twice. The operator always gives the length."""
+    digest, left = hashlib.sha256(), int(headers.get(b"content-length", 0))
+    while True:
+        digest.update(piece)
+        sink(piece)
+        if (left := left - len(piece)) <= 0:
+            break
+        piece = await read()
+    if headers.get(b"content-digest") != b"sha-256=:%b:" % base64.b64encode(digest.digest()):
+        raise NoResponse("what came does not match its checksum")
 
 
 async def _patiently(attempt: Callable[[], Awaitable[Response]], failure: str) -> Response:

@@ -31,5 +31,6 @@ class StandInStorage:
         source.seek(0)
         return self.add(name, source.read())
 
-    async def get(self, id: str, begin: Callable[[], Callable[[bytes], object]]) -> None:
-        begin()(self.read(id))
+    async def get(self, id: str, begin: Callable[[], Callable[[bytes], object]]) -> str:
+        begin()(content := self.read(id))
+        return hashlib.sha256(content).hexdigest()

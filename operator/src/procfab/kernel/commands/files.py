@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from procfab.blobs.places import MORE_ROOM
+from procfab.blobs.base import MORE_ROOM
 from procfab.kernel.ledger import quotas
 from procfab.kernel.txn.unit_of_work import UnitOfWork
 from procfab.model.records import File, FileUsage
@@ -31,6 +31,7 @@ def begin(work: UnitOfWork, new: NewFile, capacity: int | None) -> File:
             raise Unavailable("an upload with this Idempotency-Key is under way, or is being cleared away; try again")
         if (earlier.name, earlier.size, earlier.sha256) != (new.name, new.size, new.sha256 or earlier.sha256):
             raise KeyReused("this Idempotency-Key came with another file; use a new key")
+        earlier.kept_until = work.now + UNUSED_FOR
         return earlier
     if refusal := quotas.refuses_file(work, new.namespace, new.size):
         raise Refused(refusal.reason, refusal.message)

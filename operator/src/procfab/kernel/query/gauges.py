@@ -16,12 +16,14 @@ _DECISIONS = Scan(
     key=("d.namespace", "d.created_at", "d.id"),
     where="d.closed_at IS NULL",
 )
+_FILES = Scan("id, size", "file_usage", where="size > 0")
 
 
 @dataclass(frozen=True)
 class Gauges:
     """Each row is a namespace, a contract, any further label, and a count."""
 
+    file_bytes: dict[str, int]  # by namespace alone
     processes: list[Any]
     pods: list[Any]
     mailboxes: list[Any]
@@ -34,7 +36,8 @@ async def take(kernel: Kernel) -> Gauges:
     async for namespace, contract, uid, *facts in rows(kernel, _PODS):
         pods[namespace, contract, _state(*facts)] += uid is not None
     counts = (processes, pods, await _count(kernel, _EVENTS), await _count(kernel, _DECISIONS))
-    return Gauges(*([(*labels, count) for labels, count in each.items() if count] for each in counts))
+    file_bytes = {namespace: size async for namespace, size in rows(kernel, _FILES)}
+    return Gauges(file_bytes, *([(*labels, count) for labels, count in each.items() if count] for each in counts))
 
 
 async def _count(kernel: Kernel, scan: Scan) -> Counter[tuple[str, ...]]:

@@ -10,7 +10,7 @@ from e2e.harness.doctor import WORKER, examine
 def test_a_sound_installation_passes_and_the_probe_leaves_nothing(ns):
     findings = examine(Cli(ns), "--no-model-calls")
 
-    checks = ["Kubernetes", "CRDs", "operator", "API path", "versions", *WORKER]
+    checks = ["Kubernetes", "CRDs", "operator", "egress proxy", "API path", "versions", *WORKER]
     assert {check: findings[check]["verdict"] for check in checks} == dict.fromkeys(checks, "ok")
     assert " answers" in findings["storage"]["detail"]
     eventually(lambda: not any(map(ns.list, ("AgentProcess", "TaskContract", "Pod"))), "the probe to go")

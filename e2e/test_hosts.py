@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.harness import ApiError, eventually, kubectl
+from e2e.harness import ApiError, Namespace, eventually, kubectl
 from e2e.harness.callers import Cli
 from e2e.harness.git import PORT, GitServer
 from e2e.harness.release import NAMESPACE
@@ -84,6 +84,39 @@ def test_a_command_has_the_proxy_and_not_the_token(ns):
     contract = ns.contract("git", None, worker={"command": ["sh", "-c", script]}, capabilities={"hosts": [git.host]})
 
     assert contract.run().result().strip() == "cloned localhost,127.0.0.1,kubernetes.default.svc,10.96.0.1"
+
+
+FILLS = """
+    async def on_input(ctx, target):
+        statuses, tunnels = [], []
+        for _ in range(129):
+            tunnels.append(await asyncio.open_connection("127.0.0.1", 15072))
+            reader, writer = tunnels[-1]
+            writer.write(f"CONNECT {target} HTTP/1.0\\r\\n\\r\\n".encode())
+            statuses.append(int((await reader.readline()).split()[1]))
+        assert statuses == [200] * 128 + [429], statuses
+        await hold(ctx)
+"""
+
+
+@pytest.mark.slow
+def test_a_pod_at_its_limit_leaves_room_for_another_tenant_and_its_tunnels_end_with_it(api, ns):
+    git = GitServer.start(ns, {"README": "cloned"})
+    granted = {"hosts": [git.host]}
+    greedy = ns.contract("greedy", FILLS, capabilities=granted).run(f"{git.host}:80")
+    pod = greedy.held()
+
+    with Namespace(api) as other:
+        assert other.contract("cloner", CLONES, capabilities=granted).run([git.url]).result() == ["cloned"]
+    assert "(128 times)" in Cli(ns)("journal", greedy.name).stdout
+
+    pod.release()
+    eventually(
+        lambda: (
+            sum('"closed"' in line and pod.name in line and ns.name in line for line in proxy_log().splitlines()) == 128
+        ),
+        "its tunnels to end",
+    )
 
 
 @pytest.mark.slow

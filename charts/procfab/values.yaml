@@ -303,7 +303,8 @@ egressProxy:
   connections: {pod: 128, namespace: 512, total: 1024}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 1Gi}
+    # A connection whose ends have both stalled holds about 0.7 MiB, or 1.7 MiB with TLS.
+    limits: {memory: 2Gi}
   podAnnotations: {}
   podLabels: {}
   # Each of these that is empty is as for the operator.

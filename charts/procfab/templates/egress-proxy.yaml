@@ -8,7 +8,7 @@
 {{- $own := .Values.egressProxy | default dict }}
 {{- $replicas := $own.replicas | default 1 | int }}
 {{- $most := merge (dict) ($own.connections | default dict) (dict "pod" 128 "namespace" 512 "total" 1024) }}
-{{- $resources := $own.resources | default (fromYaml "{requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 1Gi}}") }}
+{{- $resources := $own.resources | default (fromYaml "{requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 2Gi}}") }}
 # It has no rights, and its pods get no token. It calls the operator with the tokens of the workers that call it.
 apiVersion: v1
 kind: ServiceAccount

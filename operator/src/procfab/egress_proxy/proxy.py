@@ -45,7 +45,7 @@ class _Attempt:
 
     @property
     def facts(self) -> dict[str, object]:
-        return {"client": self.address, "destination": self.target} | (about(self.grant) if self.grant else {})
+        return {"client": self.address, "destination": self.target, **(about(self.grant) if self.grant else {})}
 
 
 class Proxy:

@@ -7,7 +7,7 @@ from contextlib import suppress
 BUFFER = 16 * 2**10  # also the most that a request's head may have
 IDLE_SECONDS = 900.0
 HALF_CLOSED_SECONDS = 30.0  # a client that has stopped sending has most likely gone
-_READ_BYTES = 256 * 2**10
+_READ_BYTES = 64 * 2**10
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -40,6 +40,9 @@ class Tunnel:
         self._keep_alive()
 
     async def _copy(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter, direction: str) -> None:
+        if sink.is_closing():
+            return
+        sink.transport.set_write_buffer_limits(BUFFER)  # TLS would otherwise hold 512 KiB for a client that has stalled
         while (data := await source.read(_READ_BYTES)) and not sink.is_closing():
             sink.write(data)
             self.moved[direction] += len(data)

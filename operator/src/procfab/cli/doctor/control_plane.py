@@ -42,6 +42,7 @@ class ControlPlane:
         yield self._kubernetes()
         yield self._definitions()
         yield from self._operator()
+        yield from self._egress_proxy()
         yield self._api_path()
         if self.installation:
             yield self._versions(self.installation["version"])
@@ -87,6 +88,20 @@ class ControlPlane:
             remedy = f"see `kubectl -n {self._home} describe replicaset`; on OpenShift, set platform.openshift=true"
             yield fault("operator", "it has no pod", remedy)
         yield from (self._unready(pod) for pod in pods if pod not in ready)
+
+    def _egress_proxy(self) -> Iterator[Finding]:
+        name = f"{self._name}-egress-proxy"
+        try:
+            selector = self._get(f"services/{quote(name, safe='')}")["spec"]["selector"]
+            labels = ",".join(f"{key}={value}" for key, value in selector.items())
+            pods = self._get(f"pods?labelSelector={quote(labels)}")["items"]
+        except Refusal:  # the ceiling names no hosts, or the operator's pods were hidden too
+            return
+        if ready := [pod for pod in pods if _condition(pod, "Ready").get("status") == "True"]:
+            yield ok("egress proxy", f"{len(ready)} of {len(pods)} pods ready")
+        else:
+            remedy = f"see `kubectl -n {self._home} describe deployment {name}`, and its pods' logs"
+            yield fault("egress proxy", "no pod is ready, so no worker reaches its hosts", remedy)
 
     def _unready(self, pod: Object) -> Finding:
         name, scheduling = pod["metadata"]["name"], _condition(pod, "PodScheduled")

@@ -2,6 +2,7 @@ import pytest
 
 from procfab_worker.gateway import client
 from tests.agent.rig import Rig
+from tests.agent.workspaces import Origin, Pods
 
 
 @pytest.fixture(autouse=True)
@@ -23,3 +24,14 @@ def world(rig):
 @pytest.fixture(params=["gpt", "claude"])
 def model(request):
     return request.param
+
+
+@pytest.fixture
+def pods(world, tmp_path):
+    yield (pods := Pods(world, tmp_path))
+    pods.close()
+
+
+@pytest.fixture
+def origin(tmp_path, monkeypatch):
+    return Origin(tmp_path, monkeypatch)

@@ -1,23 +1,32 @@
-"""The worker is told what the contract says."""
+"""When a contract with repositories or skills is Ready."""
 
-from e2e.harness import eventually
+import pytest
+
+from tests.support.simulation import Provider
+
+REPOSITORY = {"url": "https://git.example.com:8443/shop.git", "path": "shop"}
 
 
-def test_the_worker_is_told_its_task_rules_and_documents(ns):
-    runbooks = ns.create("ConfigMap", "runbooks", data={"web.md": "Restart it."})
-    documents = [
-        {"name": "tone", "text": "Be brief."},
-        {"name": "runbook", "configMapKeyRef": {"name": "runbooks", "key": "web.md"}},
-    ]
-    script = """
-        async def on_input(ctx, input):
-            return [ctx.name, ctx.namespace, ctx.task, list(ctx.rules), dict(ctx.documents)]
-    """
-    spec = {"task": "Report.", "context": {"documents": documents}, "constraints": {"rules": ["No guessing."]}}
-    resident = ns.contract("told", script, **spec).resident()
+@pytest.mark.parametrize(
+    ("context", "fault"),
+    [
+        ({"repositories": [REPOSITORY]}, 'add "git.example.com:8443" to capabilities.hosts'),
+        ({"repositories": [REPOSITORY, REPOSITORY | {"path": "shop/a"}]}, '"shop/a" is within "shop"'),
+        ({"repositories": [REPOSITORY], "skills": [{"path": "shop/../.."}]}, "is in none of context.repositories"),
+        ({"skills": [{"path": "shop"}]}, "is in none of context.repositories"),
+    ],
+)
+def test_a_contract_that_cannot_work_says_why(ns, context, fault):
+    assert fault in agent(ns, context).verdict("InvalidContract")["message"]
 
-    told = {"tone": "Be brief.", "runbook": "Restart it."}
-    assert resident.ask() == [resident.name, ns.name, "Report.", ["No guessing."], told]
 
-    ns.api.call("PATCH", runbooks, {"data": {"web.md": "Roll it back."}})
-    eventually(lambda: resident.ask()[-1]["runbook"] == "Roll it back.", "a request to get the edited document")
+def test_a_skills_config_map_is_waited_for(ns):
+    contract = agent(ns, {"skills": [{"configMap": "release"}]})
+    assert 'ConfigMap "release" does not exist' in contract.verdict("MissingReference")["message"]
+
+    ns.create("ConfigMap", "release", data={"SKILL.md": "---"})
+    contract.verdict()
+
+
+def agent(ns, context):
+    return ns.contract("agent", None, context=context, capabilities={"models": [Provider(ns).endpoint().name]})

@@ -46,6 +46,8 @@ const KINDS: Record<string, [string, (each: unknown) => string]> = {
   specialists: ["Specialists", String],
   secrets: ["Secrets", (each) => `${field(each, "name")}/${field(each, "key")}`],
   egress: ["Network", egress],
+  hosts: ["Hosts", String],
+  shell: ["Shell", (given) => (given ? "commands and files in its own pod" : "none")],
 };
 
 /** A capability that is not known here is still shown, as JSON. */

@@ -19,6 +19,8 @@ from procfab_worker.replies import BackgroundCall, Reply, ToolResult
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from procfab_worker.workspace.access import Shell, Workspace
+
 
 @dataclass(frozen=True)
 class Exit:
@@ -112,6 +114,7 @@ class Context:
         files: Files,
         report: Callable[[str], None],
         emit: Callable[[str], None],
+        workspace: "Workspace | None",
     ) -> None:
         self.name: str = turn["name"]
         self.namespace: str = hello["namespace"]
@@ -128,6 +131,8 @@ class Context:
         self.attempt: int = turn["attempt"]
         self.feedback: str | None = turn["feedback"]
         self.state: dict[str, Any] = values.copy(turn["state"] or {})
+        self.shell: Shell | None = workspace.shell if workspace else None  # only the built-in agent can have one
+        self._workspace = workspace
         self._turn = turn["id"]
         self._effects = effects
         self._changes = changes
@@ -293,6 +298,17 @@ class Context:
     async def get_file(self, reference: Message) -> "Path":
         """Fetch a file into this pod. Raises `Denied` unless this process made it, or was given it."""
         return await self._files.get(reference)
+
+    @property
+    def skills(self) -> dict[str, str]:
+        """The description of each skill, by name. Only the built-in agent can have any."""
+        return self._workspace.skills if self._workspace else {}
+
+    async def load_skill(self, name: str, file: str | None = None) -> str:
+        """A skill's instructions, or another of its files."""
+        if (workspace := self._workspace) is None or name not in self.skills:
+            raise Invalid(f'there is no skill "{name}"; choose one of {", ".join(self.skills)}')
+        return str(await self.step(f"skill {name} {values.digest(file)}", lambda: workspace.load_skill(name, file)))
 
     def progress(self, text: object) -> None:
         """Set the status line."""

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from procfab_worker import runners
 from procfab_worker.files import Copies
@@ -13,6 +13,11 @@ from procfab_worker.kube import InCluster, KubeApi
 from procfab_worker.protocol import Fenced, Link, Message, Refused
 from procfab_worker.protocol.storage import HttpStorage
 from procfab_worker.turn import Turn
+
+if TYPE_CHECKING:
+    from procfab_worker.workspace.sites import Local, Remote
+
+FEATURES = ["workspace"]  # what the kernel may not assume of a runtime, since the first release lacks it
 
 
 class Worker:
@@ -26,6 +31,7 @@ class Worker:
         kube: KubeApi | None = None,
         gateway: Gateway | None = None,
         copies: Copies | None = None,
+        site: "Local | Remote | None" = None,
         load: Callable[[Message], runners.Runner] = runners.load,
     ) -> None:
         self.turn: Turn | None = None
@@ -34,13 +40,14 @@ class Worker:
         self._kube = kube or InCluster()
         self._gateway = gateway or HttpGateway()
         self._copies = copies or Copies(HttpStorage())
+        self._site = site
         self._load = load
         self._told: list[list[object]] | None = None
 
     async def run(self) -> NoReturn:
         """Ends by raising `Fenced`."""
         try:
-            await self._serve(await self._link.call("hello", self._host.introduction))
+            await self._serve(await self._link.call("hello", self._host.introduction | {"features": FEATURES}))
         except Fenced as error:
             self._host.fenced(error.stay)
             raise
@@ -49,6 +56,11 @@ class Worker:
         secrets = hello["secrets"]["env"], hello["secrets"]["files"]
         self._host.learn_secrets(*secrets)
         self._host.greeted(hello)
+        workspace = None
+        if "workspace" in hello:
+            from procfab_worker.workspace.access import Workspace
+
+            workspace = Workspace(hello, self._site)
         with contextlib.closing(self._load(hello)) as runner:
             while True:
                 if turn := (await self._link.call("next", {}))["turn"]:
@@ -56,7 +68,7 @@ class Worker:
                     if hello.get("wantsMasks"):
                         await self._tell_masks(turn["name"])
                     self.turn = Turn(
-                        self._link, self._host, runner, self._kube, self._gateway, self._copies, hello, turn
+                        self._link, self._host, runner, self._kube, self._gateway, self._copies, workspace, hello, turn
                     )
                     await self.turn.run()
                     self.turn = None

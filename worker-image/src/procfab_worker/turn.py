@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from procfab_worker import failures, values
 from procfab_worker.activity import Activity
@@ -20,6 +20,9 @@ from procfab_worker.output import Output
 from procfab_worker.protocol import Fenced, Link, Message, Refused, TurnOver
 from procfab_worker.runners import BUILT_IN_AGENT, Runner
 
+if TYPE_CHECKING:
+    from procfab_worker.workspace.access import Workspace
+
 MAX_MESSAGE_CHARS = 2000
 MAX_PROGRESS_CHARS = 256  # the kernel keeps no more
 
@@ -35,12 +38,14 @@ class Turn:
         kube: KubeApi,
         gateway: Gateway,
         copies: Copies,
+        workspace: "Workspace | None",
         hello: Message,
         turn: Message,
     ) -> None:
         self._link = link
         self._host = host
         self._runner = runner
+        self._workspace = workspace
         self._turn = turn
         self._limits = values.Limits(hello["limits"]["valueBytes"], hello["limits"]["depth"])
         self._activity = Activity()
@@ -54,7 +59,7 @@ class Turn:
         models = Models(gateway, self._effects, self._output, self._report_wait, runner.module == BUILT_IN_AGENT)
         files = Files(copies, self._effects)
         self._ctx = Context(
-            hello, turn, self._effects, self._changes, kube, models, files, self._report, self._output.add
+            hello, turn, self._effects, self._changes, kube, models, files, self._report, self._output.add, workspace
         )
 
     async def run(self) -> None:
@@ -104,6 +109,8 @@ class Turn:
 
     async def _handle(self) -> Message:
         try:
+            if self._workspace:
+                await self._workspace.prepare(self._report)
             answer = await self._runner.handle(self._ctx, self._turn["kind"], values.copy(self._turn["event"]))
         finally:
             self._effects.closed = True

@@ -106,6 +106,53 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  repositories:
+                    description: Git repositories that each pod checks out in /workspace before its first turn.
+                    items:
+                      properties:
+                        url:
+                          description: Its address, by http or https and with no credential. A secret with env `GIT_TOKEN`
+                            gives access.
+                          maxLength: 1000
+                          pattern: ^https?://[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?(/[A-Za-z0-9_.~%+/-]*)?$
+                          type: string
+                        ref:
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
+                          type: string
+                          description: 'A branch, a tag or a commit''s whole hash. Default: its default branch.'
+                        path:
+                          description: Its folder in /workspace. No part of it starts with a dot.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*$
+                          type: string
+                      required:
+                      - url
+                      - path
+                      type: object
+                    maxItems: 16
+                    type: array
+                  skills:
+                    description: Folders with a SKILL.md, which the built-in agent loads on demand.
+                    items:
+                      properties:
+                        path:
+                          maxLength: 1000
+                          pattern: ^[^\x00-\x1f]+$
+                          type: string
+                          description: 'A folder with a SKILL.md, or a folder of such folders: from /workspace, or an absolute
+                            one in the image.'
+                        configMap:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                          description: A ConfigMap in this namespace, whose keys are the files of one skill.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either path or configMap
+                        rule: has(self.path) != has(self.configMap)
+                    maxItems: 32
+                    type: array
                 type: object
                 description: What the worker is told, besides its task and its input.
               capabilities:
@@ -223,6 +270,9 @@ spec:
                       type: string
                     maxItems: 100
                     type: array
+                  shell:
+                    description: Whether the built-in agent gets `shell`, `read_file`, `write_file`, `edit_file` and `attach_file`.
+                    type: boolean
                   secrets:
                     description: Secret values that its pod is given.
                     items:
@@ -704,10 +754,10 @@ spec:
                         maxProperties: 16
                         type: object
                     type: object
-                    description: 'For the two containers that the operator adds to a `command` pod. What it leaves out comes
-                      from the chart''s
+                    description: 'For the containers that the operator adds beside a `command` or a shell. What it leaves
+                      out comes from the
 
-                      `worker.resources`, fitted to the namespace''s LimitRanges.'
+                      chart''s `worker.resources`, fitted to the namespace''s LimitRanges.'
                   agent:
                     properties:
                       parameters:
@@ -723,6 +773,11 @@ spec:
                           - cancel_alarm
                           - poll
                           - load_document
+                          - shell
+                          - read_file
+                          - write_file
+                          - edit_file
+                          - attach_file
                           - kube_list
                           - kube_get
                           - kube_logs
@@ -956,8 +1011,6 @@ spec:
                   rule: '!has(self.workspace) || !has(self.warm) || self.warm == 0'
                 - message: a pod with a workspace or a command serves one process, so it cannot have reuse
                   rule: '!has(self.reuse) || self.reuse == ''None'' || !(has(self.workspace) || has(self.command))'
-                - message: runtimeResources is for the containers beside a command; use constraints.resources
-                  rule: '!has(self.runtimeResources) || has(self.command)'
                 description: The code that runs, and the pod around it. With no code, the built-in agent runs.
             required:
             - task
@@ -969,6 +1022,18 @@ spec:
             - message: each of failure.fallbackModels must also be in capabilities.models
               rule: '!has(self.failure) || !has(self.failure.fallbackModels) || self.failure.fallbackModels.all(m, has(self.capabilities)
                 && has(self.capabilities.models) && m in self.capabilities.models)'
+            - message: capabilities.shell is for the built-in agent; a script, handler or command can run programs itself
+              rule: '!(has(self.capabilities) && has(self.capabilities.shell) && self.capabilities.shell) || !(has(self.worker)
+                && (has(self.worker.script) || has(self.worker.handler) || has(self.worker.command)))'
+            - message: context.skills is for the built-in agent, which does not run beside script, handler or command
+              rule: '!has(self.context) || !has(self.context.skills) || size(self.context.skills) == 0 || !(has(self.worker)
+                && (has(self.worker.script) || has(self.worker.handler) || has(self.worker.command)))'
+            - message: a pod with a shell serves one process, so it cannot have reuse
+              rule: '!(has(self.capabilities) && has(self.capabilities.shell) && self.capabilities.shell) || !has(self.worker)
+                || !has(self.worker.reuse) || self.worker.reuse == ''None'''
+            - message: runtimeResources is for the containers beside a command or a shell; use constraints.resources
+              rule: '!has(self.worker) || !has(self.worker.runtimeResources) || has(self.worker.command) || (has(self.capabilities)
+                && has(self.capabilities.shell) && self.capabilities.shell)'
             description: What a worker must do, what it may touch and what it may spend.
           status:
             properties:

@@ -21,7 +21,7 @@ from procfab.model.names import API_VERSION, GROUP
 from procfab.model.process import MessageSpec, ProcessSpec, ProcessType
 from procfab.model.settings import Ceiling
 from procfab.model.values import BadValue, encode
-from procfab.rules import contracts, evaluation, grants, schedule, success
+from procfab.rules import context, contracts, evaluation, grants, schedule, success
 from procfab.rules.ceiling import exceeds
 from procfab.rules.validations import Validation
 
@@ -94,6 +94,7 @@ def check(paths: Iterable[str], namespace: str, values: str | None) -> Report:
         rules = _Rules(space, together, catalogue, ceiling)
         faults += [manifest.fault(*fault) for manifest in together for fault in rules.faults(manifest)]
     warnings += _unmatched_grants(manifests)
+    warnings += _repositories_out_of_reach(manifests)
     return Report(len(manifests), sorted(faults), sorted(warnings))
 
 
@@ -109,6 +110,14 @@ def _unmatched_grants(manifests: list[_Manifest]) -> Iterator[Fault]:
         if isinstance(manifest.spec, ContractSpec):
             for place, message in grants.unmatched(manifest.spec, tools.get):
                 yield manifest.fault(("spec", "capabilities", "tools", *place), message)
+
+
+def _repositories_out_of_reach(manifests: list[_Manifest]) -> Iterator[Fault]:
+    """No fault, since an installation without NetworkPolicies lets a worker reach anything."""
+    for manifest in manifests:
+        if isinstance(manifest.spec, ContractSpec):
+            for number, message in context.out_of_reach(manifest.spec):
+                yield manifest.fault(("spec", "context", "repositories", number), message)
 
 
 def _files(path: str) -> list[str]:

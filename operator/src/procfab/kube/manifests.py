@@ -15,6 +15,8 @@ from procfab.rules import resources
 _IDENTITY = "/var/run/secrets/procfab.dev"
 _HOME = "/home/worker"
 _WRITABLE = (_HOME, "/tmp", "/dev/shm", "/dev/mqueue")  # in a pod with no workspace and no command
+_WORKSPACE = "/workspace"
+_SHELL = "127.0.0.1:15073"  # where the runtime finds the shell's container
 _SHARED = "/procfab"  # between a command and the runtime; runners/command.py in the worker describes it
 # The runtime's proxy adds the pod's token, which rotates. The keys only satisfy SDKs that insist on one.
 _PROXY = "127.0.0.1:15071"
@@ -163,7 +165,7 @@ def _placement(worker: Worker, defaults: WorkerSettings) -> Object:
 
 
 def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object], limit_ranges: list[Object]) -> Object:
-    """One container for the runtime with the user's code in it, or for a `command`, one for each.
+    """One container for the runtime with the user's code in it, or for a `command` or a shell, one for each.
 
     The runtime is then no sidecar: Kubernetes would stop it when the command exits, with the answer yet to be sent.
     """
@@ -174,7 +176,7 @@ def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object], li
     if spec.capabilities.hosts:
         kernel |= {"PROCFAB_HOSTS_PROXY": _HOSTS_PROXY, "PROCFAB_EGRESS_PROXY": settings.network.egress_proxy_address}
     if worker.reuse == "Siblings":
-        kernel["PROCFAB_SCRATCH"] = ":".join(_WRITABLE)
+        kernel["PROCFAB_SCRATCH"] = ":".join((*_WRITABLE, _WORKSPACE) if spec.prepares_workspace else _WRITABLE)
     contracts_own = resources.of_worker(spec.constraints.resources, settings.worker.resources)
     ours = {
         "name": "worker",
@@ -193,20 +195,38 @@ def _containers(spec: ContractSpec, settings: Settings, mounts: list[Object], li
         "imagePullPolicy": worker.image_pull_policy or (None if worker.image else settings.worker.image_pull_policy),
         "resources": contracts_own.wire(),
     }
-    if not worker.command:
+    if not spec.has_runtime_apart:
         env = _environment(spec, kernel | _SURROUNDINGS, worker.env)
         return {"containers": [theirs | {"env": env, "volumeMounts": mounts}]}
 
     def mounted(*prefixes: str) -> list[Object]:
         return [mount for mount in mounts if mount["name"].startswith(prefixes)]
 
+    if spec.capabilities.shell:  # the two share no volume that can be written
+        beside = {
+            "env": _environment(spec, kernel | {"PROCFAB_SHELL": _SHELL}, []),
+            "volumeMounts": mounted("identity", "runtime-tmp", "secret-"),
+        }
+        shell = {
+            "name": names.SHELL_CONTAINER,
+            "command": ["procfab-worker", "shell", _SHELL],
+            "env": _environment(spec, _SURROUNDINGS, worker.env),
+            "volumeMounts": mounted("home", "tmp", "workspace", "secret-"),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        return {"containers": [ours | beside, theirs | shell]}
+
+    checks_out = bool(spec.context.repositories)
+    for_git = [
+        variable for variable in worker.env if checks_out and variable.name.startswith(("GIT_SSL_", "GIT_USERNAME"))
+    ]
     bin = f"{_SHARED}/bin"
     files = {"PROCFAB_INPUT": f"{_SHARED}/input.json", "PROCFAB_RESULT": f"{_SHARED}/result.json"}
     files["PROCFAB_OUTPUTS"] = f"{_SHARED}/outputs"
     prepare = {"name": "prepare", "command": ["procfab-worker", "prepare", _SHARED], "volumeMounts": mounted("shared")}
-    runtime = {  # it has the secrets only to mask them
-        "env": _environment(spec, kernel | {"PROCFAB_SHARED": _SHARED}, []),
-        "volumeMounts": mounted("identity", "shared", "secret-"),
+    runtime = {  # it has the secrets to mask them, and to check repositories out
+        "env": _environment(spec, kernel | {"PROCFAB_SHARED": _SHARED}, for_git),
+        "volumeMounts": mounted("identity", "shared", "secret-") + (mounted("workspace") if checks_out else []),
     }
     command = {
         "name": names.COMMAND_CONTAINER,
@@ -249,7 +269,11 @@ def _volumes(owner: Owner, spec: ContractSpec) -> list[tuple[str, Object, Object
         volumes.append(("shared", {"emptyDir": {}}, {"mountPath": _SHARED}))
     if spec.worker.workspace:
         source = {"persistentVolumeClaim": {"claimName": _claim_name(owner)}}
-        volumes.append(("workspace", source, {"mountPath": "/workspace"}))
+        volumes.append(("workspace", source, {"mountPath": _WORKSPACE}))
+    elif spec.prepares_workspace:
+        volumes.append(("workspace", {"emptyDir": {}}, {"mountPath": _WORKSPACE}))
+    if spec.capabilities.shell:
+        volumes.append(("runtime-tmp", {"emptyDir": {}}, {"mountPath": "/tmp"}))
     files = [secret for secret in spec.capabilities.secrets if secret.path]
     return volumes + [_secret_file(f"secret-{n}", secret) for n, secret in enumerate(files)]
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from procfab.model.context import Repository, Skill
 from procfab.model.fields import (
     AnyObject,
     Count,
@@ -53,6 +54,10 @@ class Context(Model):
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
     """Texts that the worker is given."""
+    repositories: list[Repository] = Field([], max_length=16)
+    """Git repositories that each pod checks out in /workspace before its first turn."""
+    skills: list[Skill] = Field([], max_length=32)
+    """Folders with a SKILL.md, which the built-in agent loads on demand."""
 
 
 class Rule(Model):
@@ -111,6 +116,8 @@ class Capabilities(Model):
     """Contracts that it may spawn."""
     specialists: list[Name] = Field([], max_length=100)
     """Specialist processes that it may ask."""
+    shell: bool = False
+    """Whether the built-in agent gets `shell`, `read_file`, `write_file`, `edit_file` and `attach_file`."""
     secrets: list[Secret] = Field([], max_length=64)
     """Secret values that its pod is given."""
     egress: list[EgressRule] = Field([], max_length=32)
@@ -209,12 +216,15 @@ class Hooks(Model):
     """Run when a request fails or passes its deadline or budget, and given `{input, phase, reason, message}`."""
 
 
+_HAS_CODE = "(has(self.worker) && (has(self.worker.script) || has(self.worker.handler) || has(self.worker.command)))"
+_HAS_SHELL = "(has(self.capabilities) && has(self.capabilities.shell) && self.capabilities.shell)"
+
+
 class ContractSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=cel(
             (
-                "(has(self.worker) && (has(self.worker.script) || has(self.worker.handler)"
-                " || has(self.worker.command)))"
+                f"{_HAS_CODE}"
                 " || (has(self.capabilities) && has(self.capabilities.models) && size(self.capabilities.models) > 0)",
                 "name a model in capabilities.models for the built-in agent, or give the worker code",
             ),
@@ -222,6 +232,22 @@ class ContractSpec(Model):
                 "!has(self.failure) || !has(self.failure.fallbackModels) || self.failure.fallbackModels.all(m,"
                 " has(self.capabilities) && has(self.capabilities.models) && m in self.capabilities.models)",
                 "each of failure.fallbackModels must also be in capabilities.models",
+            ),
+            (
+                f"!{_HAS_SHELL} || !{_HAS_CODE}",
+                "capabilities.shell is for the built-in agent; a script, handler or command can run programs itself",
+            ),
+            (
+                f"!has(self.context) || !has(self.context.skills) || size(self.context.skills) == 0 || !{_HAS_CODE}",
+                "context.skills is for the built-in agent, which does not run beside script, handler or command",
+            ),
+            (
+                f"!{_HAS_SHELL} || !has(self.worker) || !has(self.worker.reuse) || self.worker.reuse == 'None'",
+                "a pod with a shell serves one process, so it cannot have reuse",
+            ),
+            (
+                f"!has(self.worker) || !has(self.worker.runtimeResources) || has(self.worker.command) || {_HAS_SHELL}",
+                "runtimeResources is for the containers beside a command or a shell; use constraints.resources",
             ),
         )
     )
@@ -248,6 +274,16 @@ class ContractSpec(Model):
     """The code that runs, and the pod around it. With no code, the built-in agent runs."""
 
     @property
+    def prepares_workspace(self) -> bool:
+        """Whether its runtime has work to do in /workspace."""
+        return bool(self.capabilities.shell or self.context.repositories or self.context.skills)
+
+    @property
+    def has_runtime_apart(self) -> bool:
+        """Whether the runtime has a container of its own, beside a command's or a shell's."""
+        return bool(self.worker.command or self.capabilities.shell)
+
+    @property
     def attendants(self) -> list[str]:
         """The contracts that the kernel starts on this one's behalf."""
         hooks = self.hooks
@@ -265,3 +301,4 @@ class Version(Model):
 
     spec: ContractSpec
     documents: dict[str, str]
+    skills: dict[str, dict[str, str]] = Field({})  # the files of each ConfigMap

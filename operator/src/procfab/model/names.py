@@ -22,3 +22,4 @@ API_AUDIENCE = "procfab"
 WORKER_AUDIENCE = "procfab-worker"
 
 COMMAND_CONTAINER = "procfab-command"
+SHELL_CONTAINER = "procfab-shell"

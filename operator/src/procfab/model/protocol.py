@@ -64,6 +64,7 @@ class _Sent(Model):
 class Hello(_Sent):
     model_config = ConfigDict(extra="ignore")  # a released operator takes any body here
 
+    features: list[Annotated[str, Field(max_length=64)]] = Field([], max_length=64)
     reusable: bool = False
     last_log: Annotated[str, Field(max_length=_MAX_LOG), AfterValidator(_require_stamps)] = ""
 

@@ -117,6 +117,11 @@ AgentTool = Literal[
     "cancel_alarm",
     "poll",
     "load_document",
+    "shell",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "attach_file",
     "kube_list",
     "kube_get",
     "kube_logs",
@@ -156,10 +161,6 @@ class Worker(Model):
                 "!has(self.reuse) || self.reuse == 'None' || !(has(self.workspace) || has(self.command))",
                 "a pod with a workspace or a command serves one process, so it cannot have reuse",
             ),
-            (
-                "!has(self.runtimeResources) || has(self.command)",
-                "runtimeResources is for the containers beside a command; use constraints.resources",
-            ),
         )
     )
 
@@ -175,8 +176,8 @@ class Worker(Model):
     """A program in the image, and its arguments. It reads the file `$PROCFAB_INPUT`, and answers in the file
     `$PROCFAB_RESULT` or on standard output. As in any pod, `$(NAME)` is replaced by a variable, and `$$` by `$`."""
     runtime_resources: Resources = Resources()
-    """For the two containers that the operator adds to a `command` pod. What it leaves out comes from the chart's
-    `worker.resources`, fitted to the namespace's LimitRanges."""
+    """For the containers that the operator adds beside a `command` or a shell. What it leaves out comes from the
+    chart's `worker.resources`, fitted to the namespace's LimitRanges."""
     agent: Agent = Agent()
     """Settings of the built-in agent."""
     warm: int = Field(0, ge=0, le=1000)

@@ -18,7 +18,7 @@ from procfab.model.contract import ContractSpec, Version
 from procfab.model.fields import Object
 from procfab.model.reasons import Cause, Reason
 from procfab.model.status import ContractStatus, Warm
-from procfab.model.values import MAX_VALUE_BYTES, printable
+from procfab.model.values import MAX_VALUE_BYTES, dump, printable
 from procfab.model.worker import KeyRef
 from procfab.reconciler import events
 from procfab.reconciler.cluster import Cluster, soonest
@@ -52,7 +52,22 @@ class _Unreadable(Exception):
 
 def _names_the_unwatched(spec: ContractSpec) -> bool:
     has_config_maps = any(document.config_map_key_ref for document in spec.context.documents)
+    has_config_maps |= any(skill.config_map for skill in spec.context.skills)
     return has_config_maps or any(rule.namespaces for rule in spec.capabilities.kubernetes)
+
+
+def _text(config_map: Object, key: str) -> str:
+    name = config_map["metadata"]["name"]
+    if key in config_map.get("data", {}):
+        return str(config_map["data"][key]).removeprefix("\ufeff")
+    if key not in config_map.get("binaryData", {}):
+        raise _Unreadable(f'ConfigMap "{name}" has no key "{key}"; add it')
+    # kubectl puts a file here when it is not UTF-8, as those saved by Windows tools often are not.
+    data = base64.b64decode(config_map["binaryData"][key])
+    try:
+        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise _Unreadable(f'key "{key}" of ConfigMap "{name}" is not text; save it as UTF-8') from None
 
 
 def _summary(obj: Object, found: Version | Cause) -> tuple[Edition, bytes] | Cause:
@@ -63,6 +78,7 @@ def _summary(obj: Object, found: Version | Cause) -> tuple[Edition, bytes] | Cau
     for document in found.spec.context.documents:
         if document.config_map_key_ref:
             digest.update(hashlib.sha256(found.documents[document.name].encode()).digest())
+    digest.update(dump(found.skills).encode())
     return edition_of(obj), digest.digest()
 
 
@@ -165,8 +181,9 @@ class Contracts:
     def _turn_if_large(self, namespace: str, name: str) -> AbstractAsyncContextManager[object]:
         """A namespace has one large contract in hand at a time. Any with a ConfigMap may turn out to be large."""
         obj = self._cluster.cache.living(kinds.CONTRACT, namespace, name) or {"spec": {}}
-        documents = obj["spec"].get("context", {}).get("documents", ())
-        is_large = inputs.omitted(obj) or any("configMapKeyRef" in document for document in documents)
+        context = obj["spec"].get("context", {})
+        sources = (*context.get("documents", ()), *context.get("skills", ()))
+        is_large = inputs.omitted(obj) or any("configMapKeyRef" in each or "configMap" in each for each in sources)
         return self._locks.setdefault((namespace, ""), asyncio.Lock()) if is_large else nullcontext()
 
     async def _find(self, namespace: str, name: str) -> tuple[Object | None, Version | Cause | None]:
@@ -202,27 +219,33 @@ class Contracts:
             if (size := size + len(documents[document.name].encode())) > MAX_VALUE_BYTES:
                 too_large = f"come to more than {MAX_VALUE_BYTES:,} bytes; leave some out"
                 return Cause(Reason.INVALID_CONTRACT, f'the documents of contract "{name}" {too_large}')
-        return Version(spec=spec, documents=documents)
+        skills = {}
+        for source in (skill.config_map for skill in spec.context.skills if skill.config_map):
+            try:
+                config_map = await self._config_map(namespace, source)
+                keys = ("SKILL.md", *config_map.get("data", ()), *config_map.get("binaryData", ()))
+                skills[source] = {key: _text(config_map, key) for key in keys}
+            except _Unreadable as error:
+                return Cause(Reason.MISSING_REFERENCE, f'a skill of contract "{name}": {error}')
+            if (size := size + len(dump(skills[source]).encode())) > MAX_VALUE_BYTES:
+                too_large = f"come to more than {MAX_VALUE_BYTES:,} bytes; put the skills in a repository"
+                return Cause(Reason.INVALID_CONTRACT, f'the documents and skills of contract "{name}" {too_large}')
+        version = Version(spec=spec, documents=documents)
+        return version.model_copy(update={"skills": skills}) if skills else version  # unset, it changes no version's id
 
     async def _read(self, namespace: str, ref: KeyRef) -> str:
-        config_map = await self._cluster.client.get(kinds.CONFIG_MAP, namespace, ref.name)
-        if config_map is None:
-            raise _Unreadable(f'ConfigMap "{ref.name}" does not exist; create it in this namespace')
-        if ref.key in config_map.get("data", {}):
-            return str(config_map["data"][ref.key]).removeprefix("\ufeff")
-        if ref.key not in config_map.get("binaryData", {}):
-            raise _Unreadable(f'ConfigMap "{ref.name}" has no key "{ref.key}"; add it')
-        # kubectl puts a file here when it is not UTF-8, as those saved by Windows tools often are not.
-        data = base64.b64decode(config_map["binaryData"][ref.key])
-        try:
-            return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-        except UnicodeDecodeError:
-            raise _Unreadable(f'key "{ref.key}" of ConfigMap "{ref.name}" is not text; save it as UTF-8') from None
+        return _text(await self._config_map(namespace, ref.name), ref.key)
+
+    async def _config_map(self, namespace: str, name: str) -> Object:
+        if (config_map := await self._cluster.client.get(kinds.CONFIG_MAP, namespace, name)) is None:
+            raise _Unreadable(f'ConfigMap "{name}" does not exist; create it in this namespace')
+        return config_map
 
     async def _check(self, namespace: str, name: str, spec: ContractSpec) -> Cause | None:
         kernel, validation = self._cluster.kernel, rules.validation(spec)
         found = await kernel.validator.findings(ValidationJob(namespace, name, validation)) if validation.items else {}
         fault = rules.invalid(name, spec, found) or above_ceiling(name, namespace, spec.capabilities, kernel.settings)
+        fault = fault or (rules.cut_off(name, spec) if kernel.settings.network.enabled else None)
         return fault and Cause(fault.reason, printable(fault.message))
 
     def _reach(self, namespace: str, name: str) -> list[str]:

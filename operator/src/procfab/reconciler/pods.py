@@ -73,14 +73,12 @@ class Pods:
                 await self._claim_workspace(manifests.claim(owner, pod, spec, settings, spec.worker.workspace))
             await self._network.prepare(pod, spec)
             await self._client.ensure(kinds.ACCOUNT, manifests.account(owner, pod, spec, settings))
-            limit_ranges = await self._limit_ranges(pod.namespace) if spec.worker.command else []
+            limit_ranges = await self._limit_ranges(pod.namespace) if spec.has_runtime_apart else []
             obj = self._cache.get(kinds.POD, pod.namespace, pod.name) or await self._client.create(
                 kinds.POD, manifests.worker_pod(owner, pod, spec, settings, limit_ranges)
             )
         except ApiError as error:
-            refusal = failure.refusal(
-                str(error), is_transient=error.is_transient, has_command=bool(spec.worker.command)
-            )
+            refusal = failure.refusal(str(error), is_transient=error.is_transient, has_command=spec.has_runtime_apart)
             if refusal is None:
                 raise
             await self._kernel.run(pods.record_refusal, pod.id, refusal.cause, by_quota=refusal.by_quota)

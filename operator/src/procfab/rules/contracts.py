@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from procfab.model.contract import ContractSpec
 from procfab.model.reasons import Cause, Reason
 from procfab.model.values import dump
-from procfab.rules import grants, resources
+from procfab.rules import context, grants, resources
 from procfab.rules.validations import Findings, Item, Validation
 
 Lookup = Callable[[str], ContractSpec | None]
@@ -36,6 +36,8 @@ def faults(spec: ContractSpec, validated: Findings) -> Iterator[tuple[str, str]]
     """Each field that is wrong in a way that the CRD cannot see, and how. `findings` comes from its `validation`."""
     found = {
         **validated,
+        "spec.context.repositories": context.repository_fault(spec),
+        "spec.context.skills": context.skill_fault(spec),
         "spec.constraints.resources": resources.fault(spec.constraints.resources),
         "spec.worker.runtimeResources": resources.fault(spec.worker.runtime_resources),
         "spec.capabilities.kubernetes": _scope_fault(spec),
@@ -47,6 +49,12 @@ def faults(spec: ContractSpec, validated: Findings) -> Iterator[tuple[str, str]]
 
 def invalid(name: str, spec: ContractSpec, validated: Findings) -> Cause | None:
     found = "; ".join(f"{path}: {fault}" for path, fault in faults(spec, validated))
+    return Cause(Reason.INVALID_CONTRACT, f'contract "{name}" needs correcting: {found}') if found else None
+
+
+def cut_off(name: str, spec: ContractSpec) -> Cause | None:
+    """Where the operator makes NetworkPolicies."""
+    found = "; ".join(fault for _, fault in context.out_of_reach(spec))
     return Cause(Reason.INVALID_CONTRACT, f'contract "{name}" needs correcting: {found}') if found else None
 
 

@@ -70,8 +70,8 @@ def diagnose(pod: Object) -> Finding | None:
     exit, command = _exit(status, "worker"), _exit(status, names.COMMAND_CONTAINER)
     if command and command.get("exitCode") == 0:  # its launcher has told the runtime how the command ended
         command = None
-    words = status.get("message", "").strip()
-    for container, ending in (("worker", exit), (names.COMMAND_CONTAINER, command)):
+    words, shell = status.get("message", "").strip(), _exit(status, names.SHELL_CONTAINER)
+    for container, ending in (("worker", exit), (names.COMMAND_CONTAINER, command), (names.SHELL_CONTAINER, shell)):
         if ending and ending.get("reason") == "OOMKilled":
             return _out_of_memory(pod, container)
     if status.get("reason") == "Evicted" and "exceed" in words and "The node" not in words:
@@ -82,8 +82,9 @@ def diagnose(pod: Object) -> Finding | None:
         return lost(name, "was deleted")
     if status.get("phase") == "Failed" and status.get("reason"):
         return lost(name, f"was stopped by its node: {words or status['reason']}")
-    if exit or command:
-        return _exited(name, exit) if exit else _launcher_exited(name, command or {})
+    for ending, explain in ((exit, _exited), (command, _launcher_exited), (shell, _shell_exited)):
+        if ending:
+            return explain(name, ending)
     if status.get("phase") == "Failed":
         return Crashed(Cause(Reason.START_FAILED, f'pod "{name}" failed before its worker ran; see its containers'))
     return _blocked(status)
@@ -98,9 +99,9 @@ def _exit(status: Object, container: str) -> Object | None:
 def _out_of_memory(pod: Object, container: str) -> Crashed:
     limits = {c["name"]: c.get("resources", {}).get("limits", {}).get("memory") for c in pod["spec"]["containers"]}
     who, remedy = "the worker", "constraints.resources.limits.memory"
-    if container == "worker" and names.COMMAND_CONTAINER in limits:
+    if container == "worker" and limits.keys() & {names.COMMAND_CONTAINER, names.SHELL_CONTAINER}:
         who, remedy = (
-            "the runtime beside the command",
+            f"the runtime beside the {'shell' if names.SHELL_CONTAINER in limits else 'command'}",
             "worker.runtimeResources.limits.memory, or give a smaller answer",
         )
     return Crashed(Cause(Reason.OOM_KILLED, f"{who} ran out of memory (limit {limits[container]}); raise {remedy}"))
@@ -113,6 +114,14 @@ def _launcher_exited(pod: str, exit: Object) -> Finding:
         return Crashed(Cause(Reason.WORKER_ERROR, f"the command was killed by signal {code - 128}; see status.logTail"))
     words = exit.get("message", "").strip() or f"its launcher exited with code {code}"
     return Crashed(Cause(Reason.START_FAILED, f"the command could not be started: {words}"))
+
+
+def _shell_exited(pod: str, exit: Object) -> Finding:
+    if exit.get("reason") in _VANISHED:
+        return lost(pod, "lost its container")
+    words = exit.get("message", "").strip() or f"it exited with code {exit.get('exitCode')}"
+    message = f"the shell's container has ended; worker.image needs a procfab-worker of this release: {words}"
+    return Crashed(Cause(Reason.START_FAILED, message))
 
 
 def _exited(pod: str, exit: Object) -> Finding:

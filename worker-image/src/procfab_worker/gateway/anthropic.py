@@ -86,17 +86,22 @@ def _reply_blocks(kind: str, part: Any) -> list[Message]:
 
 def _blocks(content: Any) -> list[Message]:
     parts: list[Message] = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
-    return [
-        _image(part["image_url"]["url"]) if part["type"] == "image_url" else part
-        for part in parts
-        if part["type"] != "text" or part["text"].strip()  # a blank one is refused
-    ]
+    return [_block(part) for part in parts if part["type"] != "text" or part["text"].strip()]  # a blank one is refused
 
 
-def _image(url: str) -> Message:
+def _block(part: Message) -> Message:
+    match part:
+        case {"type": "image_url"}:
+            return {"type": "image", "source": _source(part["image_url"]["url"])}
+        case {"type": "file", "file": {"file_data": url}}:
+            return {"type": "document", "source": _source(url)}
+    return part
+
+
+def _source(url: str) -> Message:
     if inline := re.fullmatch(r"data:([^;,]+);base64,(.*)", url, re.DOTALL):
-        return {"type": "image", "source": {"type": "base64", "media_type": inline[1], "data": inline[2]}}
-    return {"type": "image", "source": {"type": "url", "url": url}}
+        return {"type": "base64", "media_type": inline[1], "data": inline[2]}
+    return {"type": "url", "url": url}
 
 
 def _tool_use(call: Message) -> Message:

@@ -28,8 +28,8 @@ from procfab.model.fields import seconds
 from procfab.model.reasons import Cause
 from procfab.model.records import OVERDUE, Alarm, EventKind, MailboxEvent, Pod, Process, Request
 from procfab.model.status import Usage
-from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, Checked, printable, tail
-from procfab.rules import verdicts
+from procfab.model.values import MAX_DEPTH, MAX_VALUE_BYTES, BadValue, Checked, printable, tail
+from procfab.rules import context, verdicts
 from procfab.store import queries
 from procfab.store.filters import SET, in_chunks, one_of
 
@@ -38,6 +38,8 @@ _A_TURN = Usage(turns=1)
 
 def hello(work: UnitOfWork, pod_identity: PodIdentity, call: protocol.Hello) -> Document:
     pod = recognise(work, pod_identity)
+    if "workspace" not in call.features and work.version(pod.version).spec.prepares_workspace:
+        raise BadValue("this procfab-worker is too old for context.repositories and context.skills; rebuild its image")
     pod.seen_at = work.now
     if pod.is_being_cleaned:
         logs.keep(work, pod, call.last_log.encode())
@@ -74,6 +76,8 @@ def _introduction(pod: Pod, work: UnitOfWork) -> Document:
     }
     if spec.capabilities.secrets and transcripts.is_full(work, pod.version):
         introduction["wantsMasks"] = True
+    if spec.prepares_workspace:
+        introduction["workspace"] = context.plan(version)
     if pod.reusable and (pod.parent_request or pod.process is None):
         introduction["separator"] = protocol.separator(pod.name, pod.reuses + 1)
     return [text(introduction)]

@@ -13,13 +13,13 @@ from procfab_worker.runners.agent.memory import Memory
 
 async def on_input(ctx: Context, input: Any) -> Any:
     memory = Memory(ctx)
-    _begin_attempt(ctx, memory, prompts.request(input))
+    _begin_attempt(ctx, memory, prompts.request(input, memory.files.shown(input)))
     return await _go_on(ctx, memory)
 
 
 async def on_child_exit(ctx: Context, exit: Exit) -> Any:
     memory = Memory(ctx)
-    outcome = text.of_value(exit.result) if exit.ok else f"Error: {exit.reason}: {exit.message}"
+    outcome = memory.files.shown(exit.result) if exit.ok else f"Error: {exit.reason}: {exit.message}"
     memory.thread.hear(exit.name, outcome)
     return await _go_on(ctx, memory)
 
@@ -28,12 +28,12 @@ async def on_alarm(ctx: Context, alarm: Alarm) -> Any:
     memory = Memory(ctx)
     if alarm.is_result:
         try:
-            memory.thread.hear(alarm.id, text.of_tool_result(alarm.result()))
+            memory.thread.hear(alarm.id, await memory.files.shown_result(alarm.result()))
         except ProcfabError as error:
             memory.thread.hear(alarm.id, text.of_error(error))
     else:
         is_own = memory.alarms.pop(alarm.id, None) is not None
-        news = prompts.alarm(alarm.message, is_own=is_own)
+        news = prompts.alarm(memory.files.shown(alarm.message), is_own=is_own)
         if not memory.thread.messages or memory.thread.opened_by == alarm.id:
             memory.thread.opened_by = alarm.id
             _begin_attempt(ctx, memory, news)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from procfab_worker import Context, ModelError, Reply
+from procfab_worker import Context, Invalid, ModelError, Reply
 from procfab_worker.runners.agent import answers, endings, prompts, tools
 from procfab_worker.runners.agent.memory import Memory, Message
 from procfab_worker.runners.agent.model import Model
 from procfab_worker.runners.agent.toolbox import Toolbox
 
 MAX_EMPTY_REPLIES = 3
+MAX_UNKNOWN_FILES = 3  # answers that name one
 MAX_REPEATS = 3  # of one step, with the same calls and the same results
 
 
@@ -22,6 +23,7 @@ class _Loop:
         self._ctx = ctx
         self._memory = memory
         self._thread = memory.thread
+        self._unknown_files = 0
         self._model = model = Model(ctx, memory, granted)
         offered = tools.offered(ctx, memory, granted, model.window.tokens)
         self._toolbox = Toolbox(offered, model.most_tools, memory.refused_schemas)
@@ -42,7 +44,9 @@ class _Loop:
                 self._thread.messages.append(reply.message | {"content": reply.text or "(waiting)"})
                 break
             elif words:
-                return await self._answer(reply, words)
+                answer = await self._answer(reply, words)
+                if self._thread.answered:
+                    return answer
             elif (empty := empty + 1) == MAX_EMPTY_REPLIES:
                 raise ModelError(0, f'the model gave {empty} empty replies (finish reason "{reply.finish_reason}")')
             else:
@@ -63,8 +67,23 @@ class _Loop:
         except answers.NoAnswer:
             assert schema is not None
             answer = await self._reshaped(schema)
+        return self._with_files(answer)
+
+    def _with_files(self, answer: Any) -> Any:
+        """An answer that names a file which is not there goes back to the model."""
+        files = self._memory.files
+        try:
+            answer = files.mended(answer)
+        except Invalid as error:
+            self._unknown_files += 1
+            if self._unknown_files == MAX_UNKNOWN_FILES:
+                raise ModelError(0, f"the model keeps answering with a file that it does not have: {error}") from None
+            self._thread.tell(prompts.feedback(str(error)))
+            return None
         self._thread.answered = True
-        return answer
+        return (
+            {"text": answer, "files": files.attached} if self._ctx.output_schema is None and files.attached else answer
+        )
 
     async def _reshaped(self, schema: Message) -> Any:
         """One more try, which is cheaper than a revision. If it fails, the kernel says what is wrong."""

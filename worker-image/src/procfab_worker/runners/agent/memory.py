@@ -5,6 +5,7 @@ from typing import Any
 
 from procfab_worker import Context
 from procfab_worker.runners.agent import prompts, text
+from procfab_worker.runners.agent.files import Files
 
 Message = dict[str, Any]
 
@@ -81,6 +82,11 @@ class Memory:
         for request in [request for request in self._threads if request not in (ctx.request, *ctx.open_requests)]:
             self._close(request)
         self.thread = self._threads.setdefault(ctx.request, Thread())
+        # Files are remembered as messages are: by a whole conversation, or by one open request.
+        self._work = {key: kept for key, kept in ctx.state.get("work", {}).items() if key in ("", *self._threads)}
+        work = self._work.setdefault("" if self._converses else ctx.request, {"files": {}, "shell": {}})
+        self.files = Files(ctx, work["files"])
+        self.shell: Message = work["shell"]
 
     @property
     def is_waiting(self) -> bool:
@@ -144,7 +150,8 @@ class Memory:
                 messages[1:last] = [{"role": "user", "content": f"[... {last - 1} messages cut ...]"}]
 
     def _written(self) -> Message:
-        return {
+        work = {key: kept for key, kept in self._work.items() if any(kept.values())}
+        return ({"work": work} if work else {}) | {
             "conversation": self.history,
             "threads": [[request, asdict(thread)] for request, thread in self._threads.items()],
             "alarms": dict(list(self.alarms.items())[-MAX_ALARMS:]),

@@ -4,6 +4,7 @@ from typing import Any
 
 from procfab_worker import Context, ModelError, Reply
 from procfab_worker.runners.agent import endings, prompts, text
+from procfab_worker.runners.agent.media import Media
 from procfab_worker.runners.agent.memory import Memory, Message
 from procfab_worker.runners.agent.toolbox import MAX_NAME_CHARS, Toolbox, plain_name
 from procfab_worker.runners.agent.window import Window
@@ -22,6 +23,7 @@ class Model:
     def __init__(self, ctx: Context, memory: Memory, granted: Message) -> None:
         self._ctx = ctx
         self._memory = memory
+        self._media = Media(ctx, memory.files)
         self._settings: Message = granted.get("agent", {})
         first: Message = next(iter(granted["models"]), {})
         names = [first.get("name"), *granted.get("fallbackModels", ())]
@@ -56,22 +58,27 @@ class Model:
     async def _accepted(self, toolbox: Toolbox, *, may_call: bool) -> Reply:
         overflows = 0
         while True:
-            fixed = text.size(self._system) + text.size(toolbox.definitions)
+            fixed = (
+                text.size(self._system) + text.size(toolbox.definitions) + self._media.weight(self._memory.transcript)
+            )
             await self.window.make_room(self._memory, fixed)
             options, transcript = self._options(toolbox, may_call=may_call), self._memory.transcript
             messages = [{"role": "system", "content": self._system}, *map(_with_plain_names, _alternating(transcript))]
+            messages = await self._media.added_to(messages)
             self._ctx.progress("thinking")
             try:
                 return await self._chat(messages, stream=self._ctx.output_schema is None, prompt_cache=True, **options)
             except ModelError as error:
                 if error.status not in (400, 413, 422):
                     raise
+                if error.is_overflow and overflows and self._media.withdraw():
+                    continue
                 if error.is_overflow and overflows < MAX_OVERFLOWS:
                     overflows += 1
                     self.window.shrink_below(fixed + text.size(transcript))
                 elif "response_format" in options:
                     self._may_constrain = False
-                elif not ("tools" in options and toolbox.work_around(error.message)):
+                elif not ("tools" in options and toolbox.work_around(error.message)) and not self._media.withdraw():
                     raise
 
     async def _summarise(self, question: str) -> str:

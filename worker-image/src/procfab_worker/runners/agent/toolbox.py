@@ -17,6 +17,7 @@ MAX_DESCRIPTION_BYTES = 2000
 MAX_FOUND_TOOLS = 10
 
 _TYPES: dict[str, type] = {"string": str, "integer": int, "boolean": bool, "object": dict}
+_MAY_BE_EMPTY = ("content", "new_text")  # any other empty argument counts as left out
 _ABOUT_A_SCHEMA = re.compile("schema|parameters", re.I)
 _TOOL_INDEX = re.compile(
     r"(?:function_?declarations|tools(?!\W+0\W+function_?declarations))\W{1,4}([0-9]{1,4})\b", re.I
@@ -54,7 +55,8 @@ def own(name: str, description: str, run: Callable[..., Awaitable[Any]], /, *req
     """A tool of the agent's own, whose arguments nobody else checks. `run` takes them by keyword."""
 
     async def checked(arguments: Message) -> Any:
-        given = {key: _typed(key, value, fields) for key, value in arguments.items() if value not in (None, "")}
+        kept = {k: v for k, v in arguments.items() if v is not None and (v != "" or k in _MAY_BE_EMPTY)}
+        given = {key: _typed(key, value, fields) for key, value in kept.items()}
         if missing := [key for key in required if key not in given]:
             raise Invalid(f"{name} needs {' and '.join(missing)}")
         return await run(**given)

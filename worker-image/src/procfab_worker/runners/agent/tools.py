@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from procfab_worker import BackgroundCall, Context, Invalid, ProcfabError
-from procfab_worker.runners.agent import kubernetes, text
+from procfab_worker.runners.agent import kubernetes, shell, text
 from procfab_worker.runners.agent.memory import Memory, Message
 from procfab_worker.runners.agent.toolbox import Started, Tool, digest, own, string, with_schema
 
@@ -20,11 +20,13 @@ def offered(ctx: Context, memory: Memory, granted: Message, window_tokens: int) 
 
 
 def _all(ctx: Context, memory: Memory, granted: Message, window_tokens: int) -> Iterator[Tool]:
-    yield from (_mcp(ctx, tool) for tool in granted["tools"])
+    yield from (_mcp(ctx, memory, tool) for tool in granted["tools"])
     yield from kubernetes.offered(ctx, granted["kubernetes"])
     yield from (_delegate(ctx, memory, delegate) for delegate in granted["delegates"])
-    yield from (_specialist(ctx, specialist) for specialist in granted["specialists"])
+    yield from (_specialist(ctx, memory, specialist) for specialist in granted["specialists"])
     yield from _documents(ctx)
+    yield from _skills(ctx)
+    yield from shell.ShellTools(ctx, memory) if ctx.shell else ()
     is_small, instructions = window_tokens <= SMALL_WINDOW_TOKENS, " ".join([ctx.task, *ctx.rules])
     if granted.get("escalate") and (not is_small or "ask_person" in instructions):
         yield _person(ctx)
@@ -34,10 +36,12 @@ def _all(ctx: Context, memory: Memory, granted: Message, window_tokens: int) -> 
         yield _poll(ctx, memory)
 
 
-def _mcp(ctx: Context, tool: Message) -> Tool:
+def _mcp(ctx: Context, memory: Memory, tool: Message) -> Tool:
     async def run(arguments: Message) -> str | Started:
         result = await ctx.call_tool(tool["server"], tool["name"], arguments, background_after=BACKGROUND_AFTER_SECONDS)
-        return Started(result.id, is_child=False) if isinstance(result, BackgroundCall) else text.of_tool_result(result)
+        if isinstance(result, BackgroundCall):
+            return Started(result.id, is_child=False)
+        return await memory.files.shown_result(result)
 
     schema = {"type": "object"} | tool["inputSchema"]
     return with_schema(f"{tool['server']}__{tool['name']}", tool["description"] or "", schema, run)
@@ -45,6 +49,7 @@ def _mcp(ctx: Context, tool: Message) -> Tool:
 
 def _delegate(ctx: Context, memory: Memory, delegate: Message) -> Tool:
     async def run(input: Any) -> Started:
+        input = memory.files.mended(input)
         # The same call gets the same key in a later attempt, which then finds the child that succeeded.
         stem = digest(json.dumps([delegate["name"], input], sort_keys=True))
         memory.thread.spawned[stem] = count = memory.thread.spawned.get(stem, 0) + 1
@@ -54,9 +59,9 @@ def _delegate(ctx: Context, memory: Memory, delegate: Message) -> Tool:
     return _callee("delegate", "Hand work to another agent, and get its answer.", delegate, run)
 
 
-def _specialist(ctx: Context, specialist: Message) -> Tool:
+def _specialist(ctx: Context, memory: Memory, specialist: Message) -> Tool:
     async def run(input: Any) -> str:
-        return text.of_value(await ctx.ask(specialist["name"], input))
+        return memory.files.shown(await ctx.ask(specialist["name"], memory.files.mended(input)))
 
     return _callee("ask", "Ask a specialist.", specialist, run)
 
@@ -79,6 +84,14 @@ def _documents(ctx: Context) -> Iterator[Tool]:
     if shelf:
         listed = "\n".join(f"{name}: {about}" if about else name for name, about in shelf.items())
         yield own("load_document", "Read a document.", load, "name", name=string(listed, shelf))
+
+
+def _skills(ctx: Context) -> Iterator[Tool]:
+    if skills := ctx.skills:
+        listed = "\n".join(f"{name}: {about}" for name, about in skills.items())
+        about = "Read a skill's instructions. Do so before any work that one of the skills is for."
+        file = string("Another of its files, by the path that its instructions give.")
+        yield own("load_skill", about, ctx.load_skill, "name", name=string(listed, skills), file=file)
 
 
 def _person(ctx: Context) -> Tool:
@@ -128,7 +141,7 @@ def _poll(ctx: Context, memory: Memory) -> Tool:
         if result is None:
             return "Still running. Reply to wait for it."
         jobs.pop(id, None)
-        return text.of_tool_result(result)
+        return await memory.files.shown_result(result)
 
     return own(
         "poll", "Get the result of a call that was still running, if it has ended.", poll, "id", id=string("Its id.")

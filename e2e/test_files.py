@@ -11,6 +11,7 @@ from e2e.harness.browser import console
 from e2e.harness.callers import Application, Cli
 from e2e.harness.database import on_store
 from e2e.harness.release import NAMESPACE
+from e2e.harness.replicas import leader_first
 from e2e.harness.store import MAINTENANCE, SERVICE, back_up, in_operator, restore
 
 PACK = """
@@ -109,6 +110,7 @@ def test_files_outlast_a_restart_with_a_new_claim_and_a_move_to_postgresql_and_a
         release.upgrade(**database.values, **in_bucket)
         restore(backup)
         release.upgrade(**SERVICE, replicas=2)
+        leader_first(api)  # and the pod that was in maintenance has gone
 
         make("bucket")
         assert download_all() == 2

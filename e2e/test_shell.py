@@ -54,7 +54,8 @@ def test_the_example_mends_a_test_and_its_patch_is_reviewed_and_downloaded(ns, t
     provider = Provider(ns, sh("cd shop; python3 -m unittest"), *answer("- discount", wrong), *answer(wrong, right))
     git, cli = private_shop(ns), Cli(ns)
     example = (ROOT / "examples/mend/mend.yaml").read_text().replace("https://git.example.com/shop.git", git.url)
-    ns.apply(example.replace("git.example.com", git.host).replace("[local]", f"[{provider.endpoint().name}]"))
+    example = example.replace("git.example.com", git.host).replace("[local]", f"[{provider.endpoint().name}]")
+    ns.kubectl("apply", "-f", "-", stdin=example)
 
     cli("run", "mend", "--name", "fix")
     cli("result", "fix", "--download", tmp_path)

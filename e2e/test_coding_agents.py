@@ -1,14 +1,18 @@
 """Claude Code and Codex run as their guides say, against providers that refuse what the real ones refuse."""
 
 import json
+import re
 from dataclasses import dataclass
 
 import pytest
+import yaml
 
 from e2e.harness import ROOT, Process, Provider
 from e2e.harness.callers import Cli
+from e2e.harness.git import GitServer
 from e2e.harness.programs import run
 from e2e.test_manual import follow
+from tests.support.manual import blocks
 
 pytestmark = pytest.mark.slow
 
@@ -43,17 +47,20 @@ class Agent:
     tests: dict
     mends: list[dict]
 
-    def follows_its_guide(self, ns, folder, provider, *replacing):
+    def names(self, provider):
+        """The guide's image and model, each with the test's."""
         record = ROOT / f".dev/{self.name}-image"
         assert record.exists(), f"the image of {self.name} is not built; run `make coding-agents`"
+        image = f"registry.example.com/{self.name}:1", record.read_text().strip()
+        return [image, (f"[{self.endpoint}]", f"[{provider.endpoint().name}]")]
+
+    def follows_its_guide(self, ns, folder, provider, *replacing):
         (shop := folder / "shop").mkdir()
         for name, text in FILES.items():
             (shop / name).write_text(text)
         for command in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m Start"):
             run("git", "-C", shop, *command.split())
-        image = f"registry.example.com/{self.name}:1", record.read_text().strip()
-        model = f"[{self.endpoint}]", f"[{provider.endpoint().name}]"
-        follow(f"guides/{self.name}.md", ns, folder, replacing=[image, model, *replacing])
+        follow(f"guides/{self.name}.md", ns, folder, replacing=[*self.names(provider), *replacing])
 
 
 CLAUDE_CODE = Agent(
@@ -73,6 +80,12 @@ CODEX = Agent("codex", "openai", "gpt", tests=codex("exec_command", {"cmd": TEST
 each_agent = pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX], ids=lambda agent: agent.name)
 
 
+def warnings(ns):
+    """Each call and each host that the process was refused is one."""
+    events = [event for event in ns.list("Event") if event["involvedObject"]["kind"] == "AgentProcess"]
+    return [event["message"] for event in events if event["type"] == "Warning"]
+
+
 def billed(calls):
     return sum(call["usage"]["prompt"] + call["usage"]["output"] for call in calls)
 
@@ -90,7 +103,7 @@ def test_it_mends_a_repository_and_is_metered_and_recorded(ns, tmp_path, agent):
     assert (provider.refusals, len(calls)) == ([], len(script))
     assert "Mend the failing test." in json.dumps(calls[0]["body"])
     assert status["usage"]["tokens"] == billed(calls)
-    assert [event["message"] for event in ns.list("Event") if event["reason"] == "Denied"] == []
+    assert warnings(ns) == []
 
     items = Cli(ns).json("transcript", "mend")
     recorded = [item["content"].get("toolCalls", []) for item in items if item["kind"] == "reply"]
@@ -114,3 +127,23 @@ def test_a_budget_stops_it_when_it_loops(ns, tmp_path, agent):
     process.loses_its_pod()
     assert provider.refusals == []
     assert budget / 3 < spent == billed(provider.calls) <= budget
+
+
+@each_agent
+def test_it_works_on_a_repository_from_a_git_server(ns, tmp_path, agent):
+    git = GitServer.start(ns, FILES)
+    mends = json.loads(json.dumps(agent.mends).replace(PRICE, "/workspace/shop/price.sh"))
+    provider = Provider(ns, *mends, profile=agent.profile)
+    text = "---\n".join(b.text for b in blocks(ROOT / f"docs/guides/{agent.name}.md") if b.language == "yaml")
+    server = [("https://git.example.com/shop.git", git.url), ("git.example.com", git.host)]
+    for old, new in (*agent.names(provider), *server):
+        text = text.replace(old, new)
+    contract, addition = yaml.safe_load_all(re.sub(r"git clone .*\n *cd .*", "cd /workspace/shop", text))
+    ns.create("TaskContract", agent.name, spec=contract["spec"] | addition)
+
+    ns.process("mend", agent.name, {"request": "Mend the failing test."}).result()
+
+    Cli(ns)("result", "mend", "--download", tmp_path)
+    assert "\n-echo $(($1 - $2))\n+echo $(($1 + $2))\n" in (tmp_path / "change.patch").read_text()
+    assert provider.refusals == []
+    assert warnings(ns) == []

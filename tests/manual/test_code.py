@@ -71,8 +71,9 @@ def test_queries_parse(block, tmp_path):
 
 @each("dockerfile")
 def test_a_dockerfile_has_sound_commands_and_ends_as_the_workers_user(block):
-    """e2e/test_manual.py builds it."""
-    steps = [line.split(maxsplit=1) for line in block.text.replace("\\\n", "").splitlines() if line[0] != "#"]
+    """e2e/test_manual.py builds it, or `make coding-agents`."""
+    lines = block.text.replace("\\\n", "").splitlines()
+    steps = [line.split(maxsplit=1) for line in lines if line and line[0] != "#"]
     assert {instruction for instruction, _ in steps} <= {"ARG", "FROM", "USER", "RUN", "COPY", "ENV"}
     assert f"\n{' '.join(steps[-1])}\n" in (ROOT / "worker-image/Dockerfile").read_text()
     assert steps[-1][0] == "USER"

@@ -67,15 +67,17 @@ def give_up(work: UnitOfWork, namespace: str, id: str) -> bool:
 
 
 def abandon(work: UnitOfWork, new: NewFile) -> bool:
-    """`give_up`, for an upload that has failed. Its last commit may have got through all the same."""
-    if (file := _locked(work, new.namespace, new.id)) and file.sha256 is None:
-        file.kept_until = 0
-    return give_up(work, new.namespace, new.id)
+    """Whether the bytes of an upload that has failed may be deleted. Its last commit may have got through.
+
+    It keeps its lease meanwhile. Or the sweep could delete it too, and take a repeat's bytes for it.
+    """
+    file = _locked(work, new.namespace, new.id)
+    return file is None or file.sha256 is None
 
 
 def forget(work: UnitOfWork, namespace: str, id: str) -> None:
     """Its bytes are gone."""
-    if (file := _locked(work, namespace, id)) and file.sha256 is None and file.kept_until <= work.now:
+    if (file := _locked(work, namespace, id)) and file.sha256 is None:
         usage = work.tx.load(FileUsage, namespace)
         usage.size -= file.size
         work.tx.remove(file)

@@ -120,16 +120,20 @@ def test_edits_outlive_a_pod_that_is_lost_during_a_command(ns, worker):
 
 
 @pytest.mark.slow
-def test_a_script_gets_a_checkout_or_is_told_that_it_lacks_a_token(ns):
+def test_a_script_gets_a_checkout_or_is_told_what_to_correct(ns):
     git = private_shop(ns)
     script = 'async def on_input(ctx, input): return open("/workspace/shop/prices.py").read()'
     context, hosts = {"repositories": [{"url": git.url, "path": "shop"}]}, {"hosts": [git.host]}
     with_token = ns.contract("with", script, context=context, capabilities=hosts | {"secrets": SECRETS}).run()
     without = ns.contract("without", script, context=context, capabilities=hosts).run()
+    misspelt = {"repositories": [{"url": f"{git.url}x", "path": "shop"}]}
+    astray = ns.contract("astray", script, context=misspelt, capabilities=hosts | {"secrets": SECRETS}).run()
 
     assert with_token.result() == SHOP["prices.py"]
     without.reaches("Failed")
     assert "give a valid token as a secret with env GIT_TOKEN" in without.status["message"]
+    astray.reaches("Failed")
+    assert "not found; check the url" in astray.status["message"]
 
 
 def repository(**fields):

@@ -5,8 +5,9 @@ import pytest
 from procfab.model.values import BadValue
 from procfab_worker.errors import Invalid
 from procfab_worker.workspace import repositories, skills
+from procfab_worker.workspace.sites import Local
 from tests.agent.rig import call, calls, says
-from tests.agent.workspaces import URL
+from tests.agent.workspaces import NO_SECRETS, URL
 
 SKILL = "---\nname: release\ndescription: Cut a release.\n---\nTag it, as notes/how.md says.\n"
 
@@ -140,3 +141,11 @@ def test_a_bad_skill_is_named(tmp_path, texts, fault):
 
     with pytest.raises(Invalid, match=fault):
         skills.catalogue([tmp_path])
+
+
+async def test_a_file_that_has_left_a_config_map_leaves_a_kept_workspace(tmp_path):
+    for files in ({"old.sh": ""}, {"new.sh": ""}):
+        source = {"configMap": "release", "files": {"SKILL.md": SKILL} | files}
+        await Local(tmp_path).call("skills", {"sources": [source]}, NO_SECRETS)
+
+    assert sorted(path.name for path in (tmp_path / ".skills/release").iterdir()) == ["SKILL.md", "new.sh"]

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from procfab_worker.errors import Invalid
+from procfab_worker.workspace.sites import Local
 from tests.agent.rig import call, calls, says
-from tests.agent.workspaces import URL
+from tests.agent.workspaces import NO_SECRETS, URL
 from tests.support.world import RESIDENT
 
 SHELL = {"shell": True}
@@ -180,3 +182,28 @@ async def test_an_answer_in_words_keeps_its_attachments_and_a_later_one_does_not
 
     first, second = [(await rig.world.ask("agent", "go")).result for _ in range(2)]
     assert (first["text"], [each["name"] for each in first["files"]], second) == ("here", ["a"], "hello")
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\n", "a", "a\nc", b"a\r\nc\r\nb\r\n"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (b"a\r\nb\r\n", "a\nb", "c\r\nd", b"c\r\nd\r\n"),
+        (b"a\r\nb\nc", "a\nb", "d\ne", b"d\r\ne\nc"),
+        (b"a", "a", "a\nb", b"a\nb"),
+    ],
+)
+async def test_an_edit_keeps_the_files_line_endings(tmp_path, before, old, new, after):
+    (tmp_path / "a").write_bytes(before)
+    await Local(tmp_path).call("edit", {"path": "a", "old": old, "new": new, "everywhere": False}, NO_SECRETS)
+
+    assert (tmp_path / "a").read_bytes() == after
+
+
+async def test_a_write_that_is_refused_leaves_the_file(tmp_path):
+    (tmp_path / "a").write_text("kept")
+    with pytest.raises(Invalid, match="surrogates"):
+        await Local(tmp_path).call("write", {"path": "a", "content": "\ud83d"}, NO_SECRETS)
+
+    assert (tmp_path / "a").read_text() == "kept"

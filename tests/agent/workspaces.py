@@ -16,6 +16,7 @@ serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
 """
 # Stands in for the network: git takes https://git.test/ from a folder.
 URL = "https://git.test/shop.git"
+NO_SECRETS = {"env": [], "files": []}
 
 
 class Origin:

@@ -53,7 +53,9 @@ def refusal(message: str, *, is_transient: bool, has_command: bool = False) -> R
     if is_transient and "webhook" not in message:
         return None
     if has_command and _BY_LIMIT_RANGE.search(message):
-        message += "; constraints.resources sizes the command, and worker.runtimeResources the containers beside it"
+        message += (
+            "; constraints.resources sizes the command or shell, and worker.runtimeResources the other containers"
+        )
     cause = Cause(Reason.POD_REFUSED, printable(f"Kubernetes refuses its pod for now: {message}"))
     return Refusal(cause, by_quota="exceeded quota" in message)
 

@@ -1,6 +1,7 @@
 """What can be done in /workspace. Arguments and results are JSON, and a failure is `Invalid`."""
 
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -54,6 +55,8 @@ class Operations:
     def _skills(self, sources: list[dict[str, Any]]) -> dict[str, dict[str, str]]:
         folders = [self._root / (each.get("path") or f".skills/{each['configMap']}") for each in sources]
         for folder, source in zip(folders, sources, strict=True):
+            if "files" in source:  # a workspace may hold those of an earlier version
+                shutil.rmtree(folder, ignore_errors=True)
             for name, text in source.get("files", {}).items():
                 self._write(str(folder / name), text)
                 (folder / name).chmod(0o755)  # a ConfigMap does not say which are scripts
@@ -94,17 +97,19 @@ class Operations:
         return self._mask.text(kept.decode(errors="replace")) + more
 
     def _write(self, path: str, content: str) -> None:
+        data = content.encode()  # which can fail, and so comes before the file is emptied
         (target := self._path(path)).parent.mkdir(parents=True, exist_ok=True)
         with self._opened(path, "wb") if target.exists() else target.open("wb") as file:
-            file.write(content.encode())
+            file.write(data)
 
     def _edit(self, path: str, old: str, new: str, everywhere: bool) -> int:
         """On bytes, so that the rest of the file stays as it is, whatever its encoding and its line endings."""
         with self._opened(path) as file:
             if len(data := file.read(MAX_EDITED_BYTES + 1)) > MAX_EDITED_BYTES:
                 raise Invalid(f"{path} is larger than {MAX_EDITED_BYTES:,} bytes; edit it with the shell")
-        if old.encode() not in data and "\r" not in old:
-            old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+        is_crlf = 0 < data.count(b"\n") == data.count(b"\r\n")
+        if (is_crlf or old.encode() not in data) and "\r" not in old:
+            old, new = (text.replace("\r\n", "\n").replace("\n", "\r\n") for text in (old, new))
         if not (count := data.count(old.encode())):
             raise Invalid(f"{path} does not hold old_text; read it, and copy the text exactly")
         if count > 1 and not everywhere:

@@ -20,6 +20,7 @@ _STALLED = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60")
 _REMEDIES = {
     r"could not read Username|Authentication failed": "give a valid token as a secret with env {variable}",
     r"find remote ref|not our ref|unadvertised": "ref must be a branch, a tag or a commit's whole hash",
+    r"repository '.*' not found": "check the url, and that {variable} may read it",
     r"CONNECT|error: 403": "check the token, and that capabilities.hosts grants its host and any that it redirects to",
     r"resolve host|Failed to connect|timed out": "check the url, and capabilities.hosts or capabilities.egress",
 }

@@ -64,6 +64,7 @@ class ShellTools:
         ctx, kept, files = self._ctx, self._memory.shell, self._memory.files
         if self._halted_at == len(self._memory.thread.messages):
             return prompts.NOT_RUN
+        self._halted_at = None  # a thread that is compacted can come to that length again
         kept["calls"] = kept.get("calls", 0) + 1
         # A later attempt must not be given this outcome, since its files may not show it.
         key = f"{name} {kept['calls']} {digest(json.dumps([ctx.request, ctx.attempt, arguments], sort_keys=True))}"

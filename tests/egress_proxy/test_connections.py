@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from procfab.egress_proxy import dialing, proxy, tunnels
+from procfab.egress_proxy.grants import Grants
 from procfab.kernel.observe import processes
 from procfab.kernel.pods import pods
 from procfab.model.hosts import Grant
@@ -246,3 +247,15 @@ async def test_a_client_that_ignores_no_proxy_still_reaches_the_gateway_and_noth
     assert (await rig.client.get(f"http://{rig.address}/")).status == 403
     assert (await rig.send("GET /path HTTP/1.1\r\nHost: git.example.com\r\n\r\n"))[0] == 400
     assert rig.dialled == []
+
+
+async def test_bad_tokens_that_come_together_are_limited_too(rig, monkeypatch):
+    """The operator counts them against the proxy's address, which every tenant shares."""
+    asked, ask = [], Grants.of
+    monkeypatch.setattr(Grants, "of", lambda grants, credentials: asked.append(credentials) or ask(grants, credentials))
+    heads = [f"CONNECT a:1 HTTP/1.1\r\nProxy-Authorization: \r\nProcfab-Reuses: {n}\r\n\r\n" for n in range(60)]
+
+    answers = await asyncio.gather(*(rig.send(head, f"http://{rig.address}") for head in heads))
+
+    assert {status for status, _, _ in answers} == {407, 429}
+    assert len(asked) < 20

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from procfab.egress_proxy.admission import Admission
 from procfab.egress_proxy.dialing import Dialer
 from procfab.egress_proxy.grants import Credentials, Grants
 from procfab.egress_proxy.metrics import Metrics
@@ -18,15 +19,11 @@ from procfab.egress_proxy.pods import Limits, Pods, about
 from procfab.egress_proxy.refusals import Failure, Refusal
 from procfab.egress_proxy.tunnels import BUFFER, Streams, Tunnel
 from procfab.model.hosts import MAX_DESTINATION, MAX_DETAIL, Connection, Grant, Outcome
-from procfab.model.settings import Allowance
 from procfab.rules import hosts
-from procfab.throttle import Throttle, Throttled
 
 HEAD_SECONDS = 10.0
 FLUSH_SECONDS = 30.0
 MAX_WAITING = 256  # connections of one address that have no tunnel yet
-# The operator counts bad tokens by address, and to it all pods have the proxy's. So this is well below its limit.
-_BAD_TOKENS = Allowance(rate=1, open=1)
 _MAX_CREDENTIALS = 8000  # the operator reads no longer header
 _REQUEST_LINE = re.compile(rb"(CONNECT|OPTIONS) ([!-~]+) HTTP/1\.[01]\r\n")
 _HEADER = re.compile(rb"\r\n(proxy-authorization|procfab-reuses): *([ -~]*)(?=\r\n)", re.IGNORECASE)
@@ -53,7 +50,7 @@ class Proxy:
         self._grants, self._dialer = grants, dialer
         self.pods = Pods(grants, limits)
         self.metrics = Metrics(lambda: self.pods.connections)
-        self._strangers = Throttle("strangers", _BAD_TOKENS, Counter())
+        self._admission = Admission(grants)
         self._waiting: Counter[str] = Counter()
         self._tasks: set[asyncio.Task[object]] = set()
 
@@ -104,7 +101,7 @@ class Proxy:
         """Nothing passes until the operator has recorded the connection. OPTIONS only brings a newer token."""
         method, target, credentials = await _read_head(reader)
         attempt.target = target[:MAX_DESTINATION]
-        attempt.grant = grant = await self._authenticate(attempt.address, credentials)
+        attempt.grant = grant = await self._admission.grant(attempt.address, credentials)
         self.pods.renew(grant, credentials)
         if method == "OPTIONS":
             return None
@@ -125,19 +122,6 @@ class Proxy:
         await record("connected", address)
         self._report(attempt, "connected", f"connected to {address}", logging.INFO)
         return destination
-
-    async def _authenticate(self, address: str, credentials: Credentials) -> Grant:
-        try:
-            with self._strangers.admit(address):
-                self._strangers.charge(address, -1)
-        except Throttled:
-            raise Refusal(429, "limit", "this address has sent too many bad tokens") from None
-        try:
-            return await self._grants.of(credentials)
-        except Refusal as refusal:
-            if refusal.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-                self._strangers.charge(address, 1)
-            raise
 
     async def _carry(self, attempt: _Attempt, client: Streams, destination: Streams) -> None:
         assert attempt.grant

@@ -65,8 +65,10 @@ demo: up ## Diagnose three broken workloads. With MODEL=local, or another ModelE
 	@$(IN_CLUSTER) examples/triage/demo
 endif
 
-# The disruptive tests run one at a time and mostly wait, so the unit tests run beside them.
-test: lint e2e-needs ## Run lint, unit and e2e, without the tests marked slow
+# Starting the cluster and the disruptive tests each leave a core free, so lint and the unit tests run beside them.
+test: test-tools ## Run lint, unit and e2e, without the tests marked slow
+	$(MAKE) -o tools -o console-tools lint >.dev/lint.log 2>&1 & lint=$$!; trap 'kill $$lint' INT TERM; \
+	  $(MAKE) -o test-tools e2e-needs; status=$$?; wait $$lint || status=1; cat .dev/lint.log; exit $$status
 	$(NPM) test
 	$(IN_CLUSTER) $(PARALLEL)
 	$(UNIT) -m "not slow" >.dev/unit.log 2>&1 & unit=$$!; trap 'kill $$unit' INT TERM; \

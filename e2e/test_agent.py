@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from e2e.harness import ROOT, Namespace, Process, Provider, eventually
 
 
@@ -104,6 +106,7 @@ def test_it_writes_to_the_cluster_as_far_as_its_contract_allows(api, ns):
         assert message.get()["spec"]["ttlAfterFinished"] == "1h"
 
 
+@pytest.mark.slow
 def test_the_chat_is_small_when_idle_and_remembers_across_pods(ns):
     provider = Provider(ns, {"text": "Hello, Ada."}, {"text": "You are Ada."})
     apply(ns, "chat", provider.endpoint(api="Anthropic"))

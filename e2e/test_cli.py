@@ -53,6 +53,7 @@ def test_a_run_answers_and_can_be_looked_at_when_its_pods_are_gone(ns, cli, tmp_
     assert Cli(ns, program=("kubectl", "procfab")).json("result", "job") == input
 
 
+@pytest.mark.slow
 def test_the_log_of_a_worker_that_is_quicker_than_its_node_is_kept(ns, cli):
     process = ns.contract("quick", "def on_input(ctx, input): print('done already')").run()
     process.sleeps("Succeeded")
@@ -111,6 +112,7 @@ def test_a_reply_streams_and_the_log_is_followed_from_pod_to_pod(ns, cli):
             send.kill()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_tree_and_a_timeout_leaves_the_run_going(ns, cli):
     ns.contract("slow", HOLD)
     screen, terminal = pty.openpty()
@@ -155,6 +157,7 @@ def test_a_member_of_a_group_with_rights_in_one_namespace_sees_and_does_nothing_
     assert [process["status"]["phase"] for process in ns.list("AgentProcess")] == ["Idle"]
 
 
+@pytest.mark.slow
 def test_in_a_pod_it_needs_no_kubeconfig_and_acts_as_the_pods_account(ns):
     ns.contract("who", "async def on_input(ctx, input): return ctx.sender")
     ns.create("ServiceAccount", "job")

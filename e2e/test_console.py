@@ -154,6 +154,7 @@ def test_a_run_opens_at_its_deepest_failure_shows_the_record_as_text_and_is_retr
         look(ui, "run-phone")
 
 
+@pytest.mark.slow
 def test_a_wide_run_holds_only_the_rows_in_view_keeps_their_order_and_is_stopped(ns):
     ns.contract("part", HOLD)
     script = """
@@ -357,6 +358,7 @@ def test_a_viewer_gets_no_other_namespace_and_no_action(api, ns):
 
 
 @pytest.mark.disruptive
+@pytest.mark.slow
 def test_it_says_that_it_is_disconnected_and_catches_up(ns, release):
     echo = ns.contract("echo")
     with console(ns) as ui:

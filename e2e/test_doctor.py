@@ -16,6 +16,7 @@ def test_a_sound_installation_passes_and_the_probe_leaves_nothing(ns):
     eventually(lambda: not any(map(ns.list, ("AgentProcess", "TaskContract", "Pod"))), "the probe to go")
 
 
+@pytest.mark.slow
 def test_a_policy_that_opens_everything_is_noticed(ns):
     ns.create("NetworkPolicy", "open", spec={"podSelector": {}, "egress": [{}]})
 
@@ -24,6 +25,7 @@ def test_a_policy_that_opens_everything_is_noticed(ns):
     assert (finding["verdict"], finding["detail"].partition(":")[0]) == ("warning", "not enforced")
 
 
+@pytest.mark.slow
 def test_a_refused_pod_is_named(ns):
     refuse(ns, "CREATE", "pods")
 
@@ -32,6 +34,7 @@ def test_a_refused_pod_is_named(ns):
     assert finding["verdict"] == "FAULT" and "refused by the policy of a test" in finding["detail"]
 
 
+@pytest.mark.slow
 def test_what_the_user_may_not_see_is_skipped(ns, tmp_path):
     viewer = Application(ns, "", "viewer")
 
@@ -48,6 +51,7 @@ def test_an_operator_that_is_elsewhere_is_named(ns):
 
 
 @pytest.mark.disruptive  # it would call other tests' providers
+@pytest.mark.slow
 def test_each_endpoint_and_tool_server_is_tried(ns):
     provider = Provider(ns, {"text": "OK", "repeat": True})
     provider.require_key("right")

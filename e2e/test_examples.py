@@ -37,6 +37,7 @@ def test_the_map_reduce_agrees_with_a_count_in_one_place(ns):
     assert result == {"files": 6, "words": counts.total(), "commonest": dict(counts.most_common(5)), "failed": {}}
 
 
+@pytest.mark.slow
 def test_the_specialist_gives_each_team_its_own_subnet(ns):
     ns.kubectl("apply", "-f", "examples/specialist")
 

@@ -59,6 +59,7 @@ def test_applying_the_same_manifests_again_changes_nothing(ns, side):
     ],
     ids=["succeeded", "failed", "idle"],
 )
+@pytest.mark.slow
 def test_helm_waits_for_a_process_and_argo_cd_agrees(ns, tmp_path, spec, phase, in_argo):
     contract, process, _ = yaml.safe_load_all(MANIFESTS)
     process["spec"] = {"contract": "greet"} | spec
@@ -79,6 +80,7 @@ def test_helm_waits_for_a_process_and_argo_cd_agrees(ns, tmp_path, spec, phase, 
     assert health(Contract(ns, "greet").get())[0] == "Healthy"
 
 
+@pytest.mark.slow
 def test_the_kustomize_example_runs_once_for_each_input(ns, tmp_path):
     folder = shutil.copytree(ROOT / "examples/gitops", tmp_path / "gitops")
 

@@ -42,6 +42,7 @@ def from_git(tmp_path):
 
 
 @pytest.mark.parametrize("installed", [from_wheels, from_git])
+@pytest.mark.slow
 def test_the_installed_cli_lints_and_runs_a_contract(ns, tmp_path, installed):
     ns.contract("echo")
 

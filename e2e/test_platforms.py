@@ -14,6 +14,7 @@ pytestmark = pytest.mark.disruptive
 NOWHERE = [{"to": [{"ipBlock": {"cidr": "203.0.113.1/32"}}]}]
 
 
+@pytest.mark.slow
 def test_other_ports_no_fixed_user_and_defaults_for_workers(ns, release):
     values = {
         "platform": {"openshift": True, "istio": True},
@@ -66,6 +67,7 @@ def test_the_doctor_names_a_fault_of_the_release(ns, release, values, check, wor
     assert finding["verdict"] == "FAULT" and words in finding["detail"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_the_network_stops_says_so_and_goes_on_once_it_is_let_through(ns):
     operator = {"matchLabels": {"app.kubernetes.io/name": "procfab"}}
     path = ns.api.create("NetworkPolicy", "closed", NAMESPACE, spec={"podSelector": operator})

@@ -3,6 +3,8 @@
 import csv
 import json
 
+import pytest
+
 from e2e.harness import Contract, Namespace, Process, Provider, eventually
 from e2e.harness.callers import Cli, grant
 from e2e.harness.tools import McpServer
@@ -89,6 +91,7 @@ def test_a_command_has_a_transcript_that_can_be_followed_while_it_runs(ns):
     assert (reply["content"]["text"], end["phase"], following.returncode) == ("Late.", "Succeeded", 0)
 
 
+@pytest.mark.slow
 def test_report_last_weeks_cost_by_team(api, ns):
     provider = Provider(ns, {"text": "ok", "usage": USAGE, "repeat": True})
     model = provider.endpoint(price=PRICE).name
@@ -152,6 +155,7 @@ def test_rerun_only_the_failed_step_of_a_run_that_has_ended(ns):
     assert "(carried over)" in rob("tree", retried["process"]).stdout
 
 
+@pytest.mark.slow
 def test_a_residents_failed_request_shows_and_is_retried(ns):
     contract = ns.contract(
         "watch", "async def on_input(ctx, input): return input if input == 1 else {'Mended': 2}[ctx.task]"
@@ -173,6 +177,7 @@ def test_a_residents_failed_request_shows_and_is_retried(ns):
     assert "Mended" in cli("contracts").stdout and "Ready: yes" in cli("contracts", "watch").stdout
 
 
+@pytest.mark.slow
 def test_who_approved_a_delegate_is_known_once_all_of_it_is_deleted(ns):
     ns.contract("fix")
     boss = ns.contract("boss", FAN_OUT, capabilities={"delegates": [{"contract": "fix", "approve": True}]})

@@ -137,6 +137,7 @@ def test_each_child_pays_for_its_own_model_calls_and_an_earlier_ones_are_refused
         assert Process(ns, exit["name"]).ended()["usage"]["tokens"] == tokens
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_leftover_that_cannot_be_removed_ends_the_pod_and_harms_no_sibling(ns):
     script = """
         import ctypes, os

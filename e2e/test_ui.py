@@ -45,6 +45,7 @@ def test_the_page_calls_the_api_as_the_user_and_under_its_policy(ns):
             opened.axe()
 
 
+@pytest.mark.slow
 def test_the_url_lets_in_one_browser(ns):
     with served(ns) as url, browser() as launched, tab(launched, url) as first, tab(launched, url) as second:
         assert first.page.goto(url).ok

@@ -29,6 +29,7 @@ def test_a_failure_gives_its_reason_and_the_tail_of_the_log(ns, fault, reason, w
     process.loses_its_pod()
 
 
+@pytest.mark.slow
 def test_a_worker_that_freezes_is_noticed_and_replaced(ns):
     # A C call that keeps the interpreter's lock stops every thread.
     script = """

@@ -29,6 +29,7 @@ nameReference:
     version: v1
     fieldSpecs:
       - {group: procfab.dev, kind: TaskContract, path: spec/context/documents/configMapKeyRef/name}
+      - {group: procfab.dev, kind: TaskContract, path: spec/context/skills/configMap}
       - {group: procfab.dev, kind: TaskContract, path: spec/worker/env/valueFrom/configMapKeyRef/name}
       - {group: procfab.dev, kind: TaskContract, path: spec/capabilities/kubernetes/resourceNames}
   - kind: Secret

@@ -2,23 +2,16 @@ import pytest
 
 from tests.support.databases import KINDS
 
-# The other kernel tests run on PostgreSQL too, and the agent on every provider's profile, but only in `make test-full`.
-ALWAYS_ON_POSTGRES = {
-    "test_files.py",
-    "test_invariants.py",
-    "test_mailbox.py",
-    "test_retention.py",
-    "test_specialists.py",
-}
+# What is repeated on PostgreSQL, or on a further provider's profile, is left to `make test-full`, except for these.
+ALWAYS_ON_POSTGRES = ("store/*", "replicas/*", "upgrade/test_upgrade.py", "kernel/test_invariants.py")
+ALWAYS_ON_POSTGRES += ("kernel/test_mailbox.py", "kernel/test_retention.py")
 SELDOM_RUN_PROFILES = ("azure", "deepseek", "mistral", "openrouter", "vllm", "ollama")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         case = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
-        is_repeat = (
-            item.path.parent.name == "kernel" and item.path.name not in ALWAYS_ON_POSTGRES and "postgres" in case
-        )
+        is_repeat = "postgres" in case and not any(map(item.path.match, ALWAYS_ON_POSTGRES))
         if is_repeat or (item.path.match("agent/test_providers.py") and set(case) & set(SELDOM_RUN_PROFILES)):
             item.add_marker(pytest.mark.slow)
 

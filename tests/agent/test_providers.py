@@ -328,6 +328,7 @@ async def test_azures_refusal_of_a_prompt_is_given_in_its_words(rig, providers):
 
 
 @pytest.mark.parametrize("edited", ["contract", "endpoint"])
+@pytest.mark.slow
 async def test_one_conversation_passes_through_every_provider_and_back(rig, world, providers, edited):
     await rig.tools()
     route = [*PROFILES, *reversed(list(PROFILES)[:-1])]

@@ -11,6 +11,8 @@ from e2e.chaos.ledger import Ledger, Record
 from e2e.chaos.plan import SIZES, WIDE_SEEDS, Fault
 from e2e.harness import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def exit(name, result=None, reason="Completed"):
     phase = "Succeeded" if reason == "Completed" else "Terminated"

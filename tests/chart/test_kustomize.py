@@ -22,7 +22,7 @@ apiVersion: procfab.dev/v1alpha1
 kind: TaskContract
 metadata: {name: job}
 spec:
-  context: {documents: [{name: notes, configMapKeyRef: {name: notes, key: notes}}]}
+  context: {documents: [{name: notes, configMapKeyRef: {name: notes, key: notes}}], skills: [{configMap: notes}]}
   capabilities:
     kubernetes: [{resourceNames: [notes, key], namespaces: [team]}]
     models: [fast, elsewhere]

@@ -18,6 +18,8 @@ from tests.support.fuzzing import chunked, fuzzed, garbled, spoiled
 from tests.support.world import World
 from tests.worker.loopback import Server
 
+pytestmark = pytest.mark.slow
+
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {}}}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 LINES = st.lists(st.text("a: {}é", max_size=5).map(lambda text: f"data: {text}|".encode()), min_size=1, max_size=3)

@@ -122,6 +122,7 @@ def test_a_large_input_of_a_schedule_survives_an_edit(ns):
 
 
 @pytest.mark.parametrize(("count", "size"), [(12, 1), (120, 1), (7, MIB)])
+@pytest.mark.slow
 def test_waiting_messages_are_accepted_in_order_and_in_batches(ns, monkeypatch, count, size):
     batches = []
     monkeypatch.setattr(messages, "accept", recording(messages.accept, lambda *given: batches.append(given[-1])))

@@ -18,6 +18,8 @@ from tests.support.handlers import count
 from tests.support.races import QUOTE, settle
 from tests.support.world import NAMESPACE, current_pod
 
+pytestmark = pytest.mark.slow
+
 PARENTS, CHILDREN, MAX_PODS = 4, 5, 3
 
 

@@ -264,6 +264,7 @@ async def test_with_the_lock(track, scene, way):
 
 
 @pytest.mark.parametrize("scene", [scene for scene, lock in RACES.items() if lock is not None])
+@pytest.mark.slow
 async def test_without_the_lock_it_is_not_so(track, scene, monkeypatch):
     steps = scene(track)
     operations = await anext(steps)

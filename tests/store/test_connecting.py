@@ -21,6 +21,8 @@ from tests.support.pooler import pooler
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.stores import add, ids, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def database(tmp_path):

@@ -19,6 +19,8 @@ from tests.tools.rig import granting, job, listed, outcome, until
 from tests.tools.test_odd_servers import FORMS, nested
 from tests.tools.test_routes import PODS_TOKEN, connected, start, until_it_asks
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"id": number, "name": "é😀", "score": None} for number in range(10_000)]
 HEADERS = PODS_TOKEN | {"Accept": "application/json", "Content-Type": "application/json"}
 MODES = pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -40,6 +40,7 @@ async def test_every_kind_of_effect_finishes_as_it_is_declared_to(run, monkeypat
         await ctx.kube("GET", "/api")
         await ctx.chat("Hi")
         await ctx.capabilities()
+        await ctx.put_file(b"")
         return "done"
 
     monkeypatch.setattr(Exchange, "_call", watch)

@@ -49,8 +49,8 @@ spec:
         patch = json.load(open(os.environ["PROCFAB_INPUT"]))["input"]["result"]["patch"]["path"]
         verdict = {"verdict": "approve"}
         for command in (
-            ["git", "apply", patch],
-            ["git", "diff", "--exit-code", "--", "*test_*"],
+            ["git", "apply", "--index", patch],
+            ["git", "diff", "--cached", "--exit-code", "--", "*test_*"],
             ["python3", "-m", "unittest"],
         ):
             ran = subprocess.run(command, cwd="/workspace/shop", capture_output=True, text=True)

@@ -56,6 +56,9 @@ def test_the_examples_have_no_faults():
     [
         (CONTRACT + "    idleTimout: 1s", 8, 'TaskContract "job": spec.worker.idleTimout: there is no such field; did'),
         (CONTRACT + "    idleTimeout: 90", 8, "90 is not a duration"),
+        (CONTRACT + "  capabilities: {hosts: ['https://example.com']}", 8, "is not a host such as"),
+        (CONTRACT + "  context: {repositories: [{url: 'git@example.com:a.git', path: a}]}", 8, "is not an http or"),
+        (CONTRACT + "  context: {repositories: [{url: 'https://example.com/a', path: ../a}]}", 8, "is not a folder"),
         (CONTRACT + "    startTimeout: 0s", 8, "must be above zero"),
         (CONTRACT + "    script: x", 6, "script"),
         (CONTRACT + "    env: [{name: A, value: yes}]", 8, "put it in quotes"),

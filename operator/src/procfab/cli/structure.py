@@ -11,15 +11,21 @@ from cel_expr_python.ext import ext_strings
 from pydantic import TypeAdapter
 
 from procfab.cli.documents import Place
+from procfab.model.context import Repository
 from procfab.model.fields import Duration, Json, Name, Object, Quantity
+from procfab.model.network import Host
 
 Fault = tuple[Place, str]
 
 _OF_PARTS = ("properties", "items", "additionalProperties", "required", "description")
+_REPOSITORY = Repository.model_json_schema()["properties"]
 _FORMS = {
     TypeAdapter(Duration).json_schema()["pattern"]: "a duration such as 90s, 10m, 1h30m or 7d",
     TypeAdapter(Name).json_schema()["pattern"]: 'a name: one is a short string of a-z, 0-9, "-" and "."',
     TypeAdapter(Quantity).json_schema()["pattern"]: 'a quantity such as 2, 500m, 256Mi or "0.5", with the quotes',
+    TypeAdapter(Host).json_schema()["pattern"]: "a host such as example.com, *.example.com or example.com:8443",
+    _REPOSITORY["url"]["pattern"]: "an http or https URL with no credential, such as https://example.com/shop.git",
+    _REPOSITORY["path"]["pattern"]: "a folder within /workspace, such as shop or src/shop",
 }
 
 

@@ -60,7 +60,7 @@ def test_work_goes_on_after_a_move_to_postgresql_and_is_not_run_again_by_the_sto
 
     with Database(api) as database, ExitStack() as move:
         move.enter_context(release.configured(**MAINTENANCE))
-        backup = back_up("--stopped")
+        backup = back_up("--stopped", "--without-files")  # other tests leave some, and `test_files.py` moves its own
         release.upgrade(**database.values)
         restore(backup)
         release.upgrade(**SERVICE)

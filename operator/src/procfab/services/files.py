@@ -117,10 +117,13 @@ async def _clear_away(kernel: Kernel, new: NewFile, beginning: Awaitable[File], 
     begun, _ = await asyncio.gather(beginning, writing, return_exceptions=True)
     if isinstance(begun, BaseException):
         return
-    with suppress(BlobError, StoreError):
-        if await kernel.run(rows.abandon, new):
-            await asyncio.to_thread(kernel.blobs.delete, new.id)
-            await kernel.run(rows.forget, new.namespace, new.id)
+    with suppress(StoreError):
+        try:
+            if await kernel.run(rows.abandon, new):
+                await asyncio.to_thread(kernel.blobs.delete, new.id)
+                await kernel.run(rows.forget, new.namespace, new.id)
+        except BlobError:
+            await kernel.run(rows.leave_to_sweep, new)
 
 
 async def send(kernel: Kernel, http: web.Request, file: File) -> web.StreamResponse:

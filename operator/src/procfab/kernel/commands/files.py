@@ -75,6 +75,11 @@ def abandon(work: UnitOfWork, new: NewFile) -> bool:
     return file is None or file.sha256 is None
 
 
+def leave_to_sweep(work: UnitOfWork, new: NewFile) -> None:
+    if (file := _locked(work, new.namespace, new.id)) and file.sha256 is None:
+        file.kept_until = 0
+
+
 def forget(work: UnitOfWork, namespace: str, id: str) -> None:
     """Its bytes are gone."""
     if (file := _locked(work, namespace, id)) and file.sha256 is None:

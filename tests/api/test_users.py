@@ -1,28 +1,18 @@
 import asyncio
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
 from procfab.api import access, users
-from procfab.api.app import application
-from procfab.kube.cache import Cache
 from procfab.model import kinds
-from procfab.services.backend import Backend
 from tests.support.world import NAMESPACE
 
 POWERLESS = {"Authorization": "Bearer powerless"}
 
 
 @pytest.fixture
-def cache():
-    return Cache()
-
-
-@pytest.fixture
-async def http(world, kubernetes, wakeups, throttles, cache):
-    backend = Backend(world.kernel, wakeups, kubernetes.client(), cache, lambda *_: asyncio.sleep(0))
-    async with TestClient(TestServer(application(backend, throttles)), headers=POWERLESS) as client:
-        yield client
+def http(http):
+    http.session.headers.update(POWERLESS)
+    return http
 
 
 @pytest.fixture

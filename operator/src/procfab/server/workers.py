@@ -43,8 +43,14 @@ _STATUS: dict[type[Exception], int] = {
     Denied: 403,
     Refused: 403,
 }
-_TYPES = {400: "invalid_request_error", 401: "Unauthorized", 409: "TurnOver", 410: "Fenced", 503: "Unavailable"}
-_TYPES |= {403: "Denied"}
+_TYPES = {
+    400: "invalid_request_error",
+    401: "Unauthorized",
+    403: "Denied",
+    409: "TurnOver",
+    410: "Fenced",
+    503: "Unavailable",
+}
 _POD_IDENTITY = web.RequestKey("caller", PodIdentity)
 
 

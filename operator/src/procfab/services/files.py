@@ -119,7 +119,7 @@ async def _clear_away(kernel: Kernel, new: NewFile, beginning: Awaitable[File], 
         return
     with suppress(StoreError):
         try:
-            if await kernel.run(rows.abandon, new):
+            if await kernel.run(rows.is_unfinished, new):
                 await asyncio.to_thread(kernel.blobs.delete, new.id)
                 await kernel.run(rows.forget, new.namespace, new.id)
         except BlobError:

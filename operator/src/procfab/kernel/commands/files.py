@@ -66,7 +66,7 @@ def give_up(work: UnitOfWork, namespace: str, id: str) -> bool:
     return True
 
 
-def abandon(work: UnitOfWork, new: NewFile) -> bool:
+def is_unfinished(work: UnitOfWork, new: NewFile) -> bool:
     """Whether the bytes of an upload that has failed may be deleted. Its last commit may have got through.
 
     It keeps its lease meanwhile. Or the sweep could delete it too, and take a repeat's bytes for it.

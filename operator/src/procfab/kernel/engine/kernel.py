@@ -38,8 +38,18 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Changes that nobody outside the transaction needs to hear of.
-_QUIET = {"counter", "seen_at", "active_at", "revision", "reserved", "emitted", "reusable", "kept_since", "spans"}
-_QUIET |= {"has_files"}
+_QUIET = {
+    "counter",
+    "seen_at",
+    "active_at",
+    "revision",
+    "reserved",
+    "emitted",
+    "reusable",
+    "kept_since",
+    "spans",
+    "has_files",
+}
 
 log = logging.getLogger(__name__)
 
